@@ -2,7 +2,7 @@ import pytest
 
 from driplet import Bot, MarkupRefused, Refused, SkipSend
 from driplet.testing import BotTester
-from tests.stream.helpers import STRATEGIES, channel_for, texts
+from tests.delivery.helpers import STRATEGIES, channel_for, texts
 from tests.world import paced
 
 pytestmark = pytest.mark.looptime

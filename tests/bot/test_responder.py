@@ -5,7 +5,7 @@ import pytest
 from driplet import AIError, AITimeoutError, Bot, Callback, Context, Texts
 from driplet.llm import End
 from driplet.testing import BotTester, ToolCall
-from tests.stream.helpers import kinds, texts
+from tests.delivery.helpers import kinds, texts
 
 pytestmark = pytest.mark.looptime
 TEXTS = Texts()

@@ -7,9 +7,9 @@ from unittest.mock import Mock
 import hikari
 import pytest
 
-from driplet.channels.base import StopPress
-from driplet.stream.errors import MarkupRefused, MessageGone, RateLimited, Refused, SendError
-from driplet.stream.target import Outgoing
+from driplet.chat.errors import MarkupRefused, MessageGone, RateLimited, Refused, SendError
+from driplet.chat.incoming import StopPress
+from driplet.chat.target import Outgoing
 from tests.channels.rig import DISCORD_KEY, Rig, discord_command
 
 USER_INSTALLED = discord_command(authorizing_integration_owners={"1": "7"})

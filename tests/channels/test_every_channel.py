@@ -9,8 +9,8 @@ import httpx
 import pytest
 
 from driplet.channels.registry import PLATFORMS
-from driplet.stream.errors import RateLimited, SendError, Unavailable
-from driplet.stream.target import Outgoing
+from driplet.chat.errors import RateLimited, SendError, Unavailable
+from driplet.chat.target import Outgoing
 from tests.channels.rig import (
     SAYS,
     SETTINGS,

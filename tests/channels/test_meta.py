@@ -5,9 +5,9 @@ import httpx
 import pytest
 import pywa
 
-from driplet.channels.base import PhotoUnreadable
-from driplet.stream.errors import MarkupRefused, RateLimited, Refused, SendError, Unavailable
-from driplet.stream.target import Outgoing
+from driplet.chat.errors import MarkupRefused, RateLimited, Refused, SendError, Unavailable
+from driplet.chat.incoming import PhotoUnreadable
+from driplet.chat.target import Outgoing
 from tests.channels.rig import JPEG, SAYS, Rig, messenger_batch, whatsapp_batch, whatsapp_item
 
 META = ["whatsapp", "messenger", "instagram"]

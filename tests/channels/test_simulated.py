@@ -9,8 +9,10 @@ from random import Random
 import httpx
 import pytest
 
-from driplet.channels.base import StopPress
 from driplet.channels.registry import PLATFORMS, open_channel
+from driplet.chat.errors import MessageGone, RateLimited, Refused, SendError, Unavailable
+from driplet.chat.incoming import StopPress
+from driplet.chat.target import Outgoing
 from driplet.local.simulators import (
     SIMULATORS,
     Blocked,
@@ -21,8 +23,6 @@ from driplet.local.simulators import (
     combined_settings,
     transport,
 )
-from driplet.stream.errors import MessageGone, RateLimited, Refused, SendError, Unavailable
-from driplet.stream.target import Outgoing
 from tests.channels.rig import JPEG
 
 pytestmark = pytest.mark.looptime

@@ -4,7 +4,7 @@ from unittest.mock import Mock
 import pytest
 from slack_sdk.signature import SignatureVerifier
 
-from driplet.stream.errors import (
+from driplet.chat.errors import (
     MarkupRefused,
     MessageGone,
     RateLimited,
@@ -12,7 +12,7 @@ from driplet.stream.errors import (
     SendError,
     Unavailable,
 )
-from driplet.stream.target import Outgoing
+from driplet.chat.target import Outgoing
 from tests.channels.rig import Rig, slack_event
 
 

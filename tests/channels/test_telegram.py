@@ -1,8 +1,7 @@
 import pytest
 from aiogram import methods
 
-from driplet.channels.base import PhotoUnreadable, StopPress
-from driplet.stream.errors import (
+from driplet.chat.errors import (
     MarkupRefused,
     MessageGone,
     RateLimited,
@@ -10,7 +9,8 @@ from driplet.stream.errors import (
     SendError,
     Unavailable,
 )
-from driplet.stream.target import Outgoing
+from driplet.chat.incoming import PhotoUnreadable, StopPress
+from driplet.chat.target import Outgoing
 from tests.channels.rig import JPEG, Rig, telegram_update
 
 GROUP = {"id": -9, "type": "supergroup"}

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from driplet.channels.base import Message
+from driplet.chat.incoming import Message
 from driplet.runtime.services import Services
 from driplet.store.archive import Failure
 from driplet.store.inbox import Waiting, message_key

@@ -4,12 +4,12 @@ from random import Random
 import pytest
 
 from driplet import CallLimit
-from driplet.channels.base import Message
+from driplet.chat.incoming import Message
+from driplet.delivery.budget import Budget
+from driplet.delivery.ledger import Rank, Stamp
 from driplet.store.archive import Failure
 from driplet.store.lease import LEASE_SECONDS, Busy, LeaseLost, acquire
 from driplet.store.ledgers import TableShelf
-from driplet.stream.budget import Budget
-from driplet.stream.ledger import Rank, Stamp
 from tests.world import Instance, World
 
 pytestmark = pytest.mark.looptime

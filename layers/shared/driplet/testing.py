@@ -10,12 +10,12 @@ from typing import Any, Literal, get_args
 from driplet.bot.ai import remembered
 from driplet.bot.context import Context
 from driplet.bot.router import Bot
-from driplet.channels.base import Message, Photo
 from driplet.channels.inbound import with_command
+from driplet.chat.errors import MessageGone, RateLimited, Refused, Unavailable
+from driplet.chat.incoming import Message, Photo
+from driplet.chat.target import Call, Capabilities, Outgoing
+from driplet.delivery.speaker import Speaker, local_line
 from driplet.llm import End, Event, Request, Text, ToolCall
-from driplet.stream.errors import MessageGone, RateLimited, Refused, Unavailable
-from driplet.stream.speaker import Speaker, local_line
-from driplet.stream.target import Call, Capabilities, Outgoing
 
 __all__ = ["BotTester", "MockChannel", "MockModel", "Recorded", "ToolCall"]
 

@@ -10,11 +10,12 @@ from contextlib import aclosing
 from typing import TYPE_CHECKING, Any
 
 from driplet.bot.generation import Generation
-from driplet.channels.base import PhotoUnreadable
+from driplet.chat.incoming import PhotoUnreadable
+from driplet.chat.parts import Notice, Status
+from driplet.delivery.events import StreamResult
+from driplet.delivery.journal import Journal
+from driplet.delivery.speaker import Speaker
 from driplet.llm import AIError, ChatMessage, Image, Request
-from driplet.stream.events import Notice, Status, StreamResult
-from driplet.stream.journal import Journal
-from driplet.stream.speaker import Speaker
 
 if TYPE_CHECKING:
     from driplet.bot.context import Backend, Context

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from driplet.delivery.options import StreamOptions
 from driplet.llm import DEFAULT_THINK_TAGS
-from driplet.stream.options import StreamOptions
 
 if TYPE_CHECKING:
     from driplet.bot.context import Context

@@ -6,13 +6,13 @@ import re
 from typing import TYPE_CHECKING, Protocol, Unpack
 
 from driplet.bot.ai import AI
-from driplet.channels.base import Message, Photo
+from driplet.chat.incoming import Message, Photo
+from driplet.delivery.events import StreamResult
+from driplet.delivery.live import LiveReply
+from driplet.delivery.options import StreamKeywords, StreamOptions
+from driplet.delivery.speaker import Speaker
 from driplet.llm import Model
-from driplet.stream.events import StreamResult
-from driplet.stream.live import LiveReply
-from driplet.stream.options import StreamKeywords, StreamOptions
-from driplet.stream.source import Source
-from driplet.stream.speaker import Speaker
+from driplet.sources.reading import Source
 
 if TYPE_CHECKING:
     from driplet.bot.router import Bot

@@ -14,9 +14,9 @@ from itertools import count
 from typing import TYPE_CHECKING
 
 from driplet.bot.tools import Tool
+from driplet.chat.parts import Merge, Status
+from driplet.delivery.speaker import Speaker
 from driplet.llm import AIError, ChatMessage, End, Request, Text, ToolCall, hide_reasoning
-from driplet.stream.events import Merge, Status
-from driplet.stream.speaker import Speaker
 
 if TYPE_CHECKING:
     from driplet.bot.context import Backend, Context

@@ -9,10 +9,10 @@ from driplet.bot.assistant import Assistant, ContextFunction
 from driplet.bot.context import Context
 from driplet.bot.texts import Texts
 from driplet.bot.tools import Tool
-from driplet.channels.base import Message
+from driplet.chat.incoming import Message
+from driplet.delivery.hooks import Hook, Hooks
+from driplet.delivery.options import StreamKeywords, StreamOptions
 from driplet.llm import DEFAULT_THINK_TAGS
-from driplet.stream.hooks import Hook, Hooks
-from driplet.stream.options import StreamKeywords, StreamOptions
 
 Handler = Callable[[Context], Awaitable[object]]
 H = TypeVar("H", bound=Handler)

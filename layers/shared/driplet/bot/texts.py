@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from driplet.stream.events import Notices
+from driplet.delivery.events import Notices
 
 
 @dataclass(frozen=True, kw_only=True)

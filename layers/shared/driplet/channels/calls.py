@@ -18,10 +18,10 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
-from driplet.channels.base import Photo, PhotoUnreadable
 from driplet.channels.inbound import Json, encodable
 from driplet.channels.registry import Http
-from driplet.stream.errors import RateLimited, Refused, SendError, Unavailable
+from driplet.chat.errors import RateLimited, Refused, SendError, Unavailable
+from driplet.chat.incoming import Photo, PhotoUnreadable
 
 DEADLINE = 10.0
 # Shorter than the deadline, so that a host that cannot be reached is known to have got nothing.

@@ -13,11 +13,12 @@ from nacl.exceptions import BadSignatureError
 from nacl.signing import VerifyKey
 
 from driplet.channels import calls
-from driplet.channels.base import Intake, Message, Photo, PhotoUnreadable, StopPress
+from driplet.channels.base import Intake
 from driplet.channels.inbound import Json
 from driplet.channels.registry import Http
-from driplet.stream.errors import MarkupRefused, MessageGone, RateLimited, Refused, SendError
-from driplet.stream.target import CallLimit, Capabilities, Outgoing
+from driplet.chat.errors import MarkupRefused, MessageGone, RateLimited, Refused, SendError
+from driplet.chat.incoming import Message, Photo, PhotoUnreadable, StopPress
+from driplet.chat.target import CallLimit, Capabilities, Outgoing
 
 _PING, _COMMAND, _COMPONENT, _AUTOCOMPLETE = 1, 2, 3, 4
 _STRING_OPTION, _ATTACHMENT_OPTION = 3, 11

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from driplet.channels.base import Message
+from driplet.chat.incoming import Message
 
 # Ids become parts of database keys.
 _MAX_ID_LENGTH = 400

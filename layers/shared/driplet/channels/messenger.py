@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from driplet.channels.base import Message, Photo, PhotoUnreadable
 from driplet.channels.calls import merged
 from driplet.channels.inbound import Json, with_command
 from driplet.channels.meta import MetaChannel
-from driplet.stream.target import Capabilities, Outgoing
+from driplet.chat.incoming import Message, Photo, PhotoUnreadable
+from driplet.chat.target import Capabilities, Outgoing
 
 
 class Messenger(MetaChannel):

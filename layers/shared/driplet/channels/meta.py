@@ -7,10 +7,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from driplet.channels import calls
-from driplet.channels.base import Intake, Message
+from driplet.channels.base import Intake
 from driplet.channels.inbound import Json, same_secret, signed
 from driplet.channels.registry import Http
-from driplet.stream.errors import MarkupRefused, Refused, SendError, Unavailable
+from driplet.chat.errors import MarkupRefused, Refused, SendError, Unavailable
+from driplet.chat.incoming import Message
 
 GRAPH_VERSION = "v26.0"
 

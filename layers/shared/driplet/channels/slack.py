@@ -10,11 +10,12 @@ from contextlib import suppress
 from typing import Any
 
 from driplet.channels import calls
-from driplet.channels.base import Intake, Message, Photo, PhotoUnreadable
+from driplet.channels.base import Intake
 from driplet.channels.inbound import Json, encodable, signed, with_command
 from driplet.channels.registry import Http
-from driplet.stream.errors import MarkupRefused, MessageGone, Refused, SendError, Unavailable
-from driplet.stream.target import CallLimit, Capabilities, Outgoing
+from driplet.chat.errors import MarkupRefused, MessageGone, Refused, SendError, Unavailable
+from driplet.chat.incoming import Message, Photo, PhotoUnreadable
+from driplet.chat.target import CallLimit, Capabilities, Outgoing
 
 _WINDOW_SECONDS = 300
 # Slack's reference says characters, but an edit is refused beyond this many bytes.

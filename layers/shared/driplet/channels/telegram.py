@@ -9,11 +9,12 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from driplet.channels import calls
-from driplet.channels.base import Intake, Message, Photo, PhotoUnreadable, StopPress
+from driplet.channels.base import Intake
 from driplet.channels.inbound import Json, command_addressee, same_secret, with_command
 from driplet.channels.registry import Http
 from driplet.channels.telegram_chat import Migrated, TelegramChat
-from driplet.stream.errors import MarkupRefused, MessageGone, Refused, SendError
+from driplet.chat.errors import MarkupRefused, MessageGone, Refused, SendError
+from driplet.chat.incoming import Message, Photo, PhotoUnreadable, StopPress
 
 ALLOWED_UPDATES = ["message", "business_message", "stopped_message_generation"]
 

@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from driplet.channels.base import Message
 from driplet.channels.calls import merged
 from driplet.channels.inbound import Json
-from driplet.stream.errors import MessageGone, Refused
-from driplet.stream.target import CallLimit, Capabilities, Outgoing
+from driplet.chat.errors import MessageGone, Refused
+from driplet.chat.incoming import Message
+from driplet.chat.target import CallLimit, Capabilities, Outgoing
 
 _PRIVATE = Capabilities(
     streaming="draft",

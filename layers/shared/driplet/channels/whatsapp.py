@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from typing import Literal
 
 from driplet.channels import calls
-from driplet.channels.base import Message, Photo, PhotoUnreadable
 from driplet.channels.inbound import Json, with_command
 from driplet.channels.meta import WAITS, MetaChannel
-from driplet.stream.errors import Refused
-from driplet.stream.target import CallLimit, Capabilities, Outgoing
+from driplet.chat.errors import Refused
+from driplet.chat.incoming import Message, Photo, PhotoUnreadable
+from driplet.chat.target import CallLimit, Capabilities, Outgoing
 
 # Reactions, edits and notices are not here. On most numbers an edit has the type "unsupported".
 _KINDS: dict[str, Literal["text", "photo", "unreadable"]] = {

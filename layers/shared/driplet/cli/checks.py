@@ -16,13 +16,13 @@ from driplet.channels.meta import MetaChannel
 from driplet.channels.registry import PLATFORMS, missing_settings, switched_on
 from driplet.channels.slack import Slack
 from driplet.channels.telegram import ALLOWED_UPDATES, Telegram
+from driplet.chat.errors import SendError
 from driplet.cli.console import Problem, say
 from driplet.cli.deployment import Deployment
 from driplet.llm import AIError
 from driplet.llm.base import ChatMessage, Request
 from driplet.local.mistakes import silent_mistakes
 from driplet.runtime.settings import SettingError
-from driplet.stream.errors import SendError
 
 # Telegram reports its last error for ever.
 _RECENT_SECONDS = 900

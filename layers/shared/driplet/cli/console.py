@@ -40,9 +40,9 @@ def explained() -> Iterator[None]:
     """Ends the command with one line, not a traceback, on any error that a user can cause."""
     from botocore import exceptions as aws
 
+    from driplet.chat.errors import SendError
+    from driplet.delivery.budget import StoreUnavailable
     from driplet.runtime.settings import SettingError
-    from driplet.stream.budget import StoreUnavailable
-    from driplet.stream.errors import SendError
 
     try:
         yield

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from driplet.channels.base import Message
+from driplet.chat.incoming import Message
 from driplet.local.aws import LOCAL_NAME, aws_client, state_machine_arn
 from driplet.local.guard import SAM_HOST
 from driplet.local.lambdas import http_api_event

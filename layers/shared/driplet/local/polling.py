@@ -8,8 +8,8 @@ from typing import Any
 import httpx
 
 from driplet.channels.telegram import ALLOWED_UPDATES, Telegram
+from driplet.chat.errors import RateLimited, Refused, SendError, Unavailable
 from driplet.runtime.settings import SettingError
-from driplet.stream.errors import RateLimited, Refused, SendError, Unavailable
 
 logger = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from driplet.channels.base import Message
+from driplet.chat.incoming import Message
 from driplet.runtime.services import Services
 from driplet.store.lease import Lease
 from driplet.store.usage import Usage

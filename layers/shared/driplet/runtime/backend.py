@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from driplet.channels.base import Message, Photo
+from driplet.chat.incoming import Message, Photo
 from driplet.llm import AIError, Model
 from driplet.runtime import telemetry
 from driplet.runtime.services import Services

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from driplet.bot.router import Bot
-from driplet.channels.base import Message
+from driplet.chat.incoming import Message
 from driplet.store.inbox import MAX_TEXT_CHARS, Waiting
 
 MAX_MERGED = 20

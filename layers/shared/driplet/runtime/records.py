@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from driplet.bot.ai import remembered
-from driplet.channels.base import Message
+from driplet.chat.incoming import Message
+from driplet.delivery.journal import Journal, Piece
+from driplet.delivery.line import Line
 from driplet.runtime.services import Services
 from driplet.store.archive import Failure, Logged
 from driplet.store.inbox import Waiting, key_of
 from driplet.store.lease import Lease
-from driplet.stream.journal import Journal, Piece
-from driplet.stream.line import Line
 from driplet.text import Document
 
 _MAX_RESENDS = 3

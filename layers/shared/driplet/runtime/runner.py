@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from driplet.bot.router import Bot
+from driplet.chat.target import StreamTarget
 from driplet.runtime.merging import MAX_MERGED, is_plain, next_turn
 from driplet.runtime.services import Services
 from driplet.runtime.turn import Turn
 from driplet.store.inbox import Waiting
 from driplet.store.lease import Busy, Lease, LeaseLost, acquire
-from driplet.stream.target import StreamTarget
 
 logger = logging.getLogger(__name__)
 

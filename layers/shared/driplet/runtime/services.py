@@ -18,12 +18,12 @@ from botocore.exceptions import ClientError
 
 from driplet.channels.base import Channel
 from driplet.channels.registry import missing_settings, open_channel
+from driplet.delivery.budget import Clock
 from driplet.runtime import telemetry
 from driplet.runtime.settings import SettingError, Settings
 from driplet.store.archive import Archive
 from driplet.store.inbox import Inbox, key_of
 from driplet.store.table import Table, Transport, threaded
-from driplet.stream.budget import Clock
 
 if TYPE_CHECKING:
     import httpx

@@ -23,6 +23,14 @@ from functools import partial
 
 from driplet.bot.context import Context
 from driplet.bot.router import Bot
+from driplet.chat.errors import Refused
+from driplet.chat.target import StreamTarget
+from driplet.delivery.budget import Budget, MemoryShelf, Shelf
+from driplet.delivery.journal import Entry, Journal
+from driplet.delivery.line import Line
+from driplet.delivery.options import supports
+from driplet.delivery.outbox import RETRIES, Outbox, being_cancelled
+from driplet.delivery.speaker import Speaker
 from driplet.runtime.admission import admit, user_of
 from driplet.runtime.backend import DeployedBackend
 from driplet.runtime.merging import merged
@@ -34,14 +42,6 @@ from driplet.store.lease import Lease
 from driplet.store.ledgers import TableShelf
 from driplet.store.table import DAY
 from driplet.store.usage import Usage
-from driplet.stream.budget import Budget, MemoryShelf, Shelf
-from driplet.stream.errors import Refused
-from driplet.stream.journal import Entry, Journal
-from driplet.stream.line import Line
-from driplet.stream.options import supports
-from driplet.stream.outbox import RETRIES, Outbox, being_cancelled
-from driplet.stream.speaker import Speaker
-from driplet.stream.target import StreamTarget
 
 logger = logging.getLogger(__name__)
 

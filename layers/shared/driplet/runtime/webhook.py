@@ -10,8 +10,9 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 from mangum import Mangum
 
-from driplet.channels.base import Channel, Message, StopPress
+from driplet.channels.base import Channel
 from driplet.channels.registry import PLATFORMS
+from driplet.chat.incoming import Message, StopPress
 from driplet.runtime.bodies import read_body, refusal
 from driplet.runtime.services import Services, start_services
 from driplet.runtime.settings import SettingError

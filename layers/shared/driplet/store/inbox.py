@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from driplet.channels.base import Message, StopPress
+from driplet.chat.incoming import Message, StopPress
 from driplet.store.table import DAY, ConditionFailed, Item, Key, Table, pack, unpack
 
 # WhatsApp redelivers for seven days.

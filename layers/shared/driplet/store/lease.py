@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
+from driplet.delivery.budget import StoreUnavailable
 from driplet.store.inbox import MESSAGE_LIFETIME, Stop, head_key, stops_in, waiting_entries
 from driplet.store.table import ConditionFailed, Item, Table, millis, seconds
-from driplet.stream.budget import StoreUnavailable
 
 LEASE_SECONDS = 30.0
 _RENEW_AFTER = 10.0

@@ -1,7 +1,7 @@
 """Keeps a chat's call ledger where every worker sees it."""
 
+from driplet.delivery.ledger import Ledger, Stamp
 from driplet.store.table import DAY, ConditionFailed, Item, Table, millis, pack, seconds, unpack
-from driplet.stream.ledger import Ledger, Stamp
 
 
 class TableShelf:

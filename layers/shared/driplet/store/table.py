@@ -11,7 +11,7 @@ from typing import Any
 from boto3.dynamodb.types import TypeDeserializer, TypeSerializer
 from botocore.exceptions import ClientError, ConnectionError, HTTPClientError
 
-from driplet.stream.budget import Clock, StoreUnavailable
+from driplet.delivery.budget import Clock, StoreUnavailable
 
 FORMAT_VERSION = 1
 DAY = 86_400

@@ -13,8 +13,9 @@ from fastapi.responses import FileResponse, JSONResponse, StreamingResponse
 from starlette.exceptions import HTTPException
 
 from driplet.bot.router import Bot
-from driplet.channels.base import Message
 from driplet.channels.inbound import with_command
+from driplet.chat.incoming import Message
+from driplet.delivery.budget import StoreUnavailable
 from driplet.runtime.bodies import read_body, refusal
 from driplet.runtime.bot_file import start_bot
 from driplet.runtime.services import Services, start_services
@@ -22,7 +23,6 @@ from driplet.runtime.web.access import ListedOrigins, conversation_of, signed_in
 from driplet.runtime.web.reply import WebReply, follow
 from driplet.store.frames import Frame, FrameLog
 from driplet.store.inbox import InboxFull, Stop
-from driplet.stream.budget import StoreUnavailable
 
 MAX_TEXT_CHARS = 8_000
 _MAX_BODY_BYTES = 16 * MAX_TEXT_CHARS

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
+from driplet.chat.target import Capabilities, Outgoing
 from driplet.store.frames import Frame
-from driplet.stream.target import Capabilities, Outgoing
 from driplet.text import MAX_REPLY_CHARS
 
 # A preview that is more than an addition needs a snapshot. These may total this many characters

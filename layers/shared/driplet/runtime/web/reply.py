@@ -6,7 +6,8 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from driplet.bot.router import Bot
-from driplet.channels.base import Message
+from driplet.chat.incoming import Message
+from driplet.delivery.budget import StoreUnavailable
 from driplet.runtime.runner import MAX_ATTEMPTS, Runner
 from driplet.runtime.services import Services
 from driplet.runtime.telemetry import logging_turn
@@ -14,7 +15,6 @@ from driplet.runtime.web.bubble import Bubble, folded
 from driplet.store.frames import Frame, FrameLog
 from driplet.store.inbox import key_of, message_key
 from driplet.store.lease import Busy, Lease, LeaseLost, acquire
-from driplet.stream.budget import StoreUnavailable
 
 logger = logging.getLogger(__name__)
 

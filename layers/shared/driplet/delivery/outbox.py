@@ -3,13 +3,13 @@
 import asyncio
 import logging
 
-from driplet.stream.errors import MarkupRefused, MessageGone, RateLimited, Refused
-from driplet.stream.hooks import Stage
-from driplet.stream.journal import Piece
-from driplet.stream.ledger import Rank, Stamp
-from driplet.stream.line import Line, backoff
-from driplet.stream.options import supports
-from driplet.stream.target import Call, Outgoing
+from driplet.chat.errors import MarkupRefused, MessageGone, RateLimited, Refused
+from driplet.chat.target import Call, Outgoing
+from driplet.delivery.hooks import Stage
+from driplet.delivery.journal import Piece
+from driplet.delivery.ledger import Rank, Stamp
+from driplet.delivery.line import Line, backoff
+from driplet.delivery.options import supports
 from driplet.text import fitting_end
 
 logger = logging.getLogger(__name__)

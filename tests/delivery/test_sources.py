@@ -9,7 +9,7 @@ import threading
 import pytest
 
 from driplet import Capabilities, RateLimited, Status, StreamOptions, stream_text
-from driplet.stream.options import StreamKeywords
+from driplet.delivery.options import StreamKeywords
 from driplet.testing import MockChannel
 
 TEXT = "雪🌲 snow"

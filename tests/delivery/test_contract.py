@@ -6,7 +6,7 @@ import pytest
 
 from driplet import MarkupRefused, RateLimited, Refused, Status, Unavailable, stream_text
 from driplet.text import MAX_REPLY_CHARS
-from tests.stream.helpers import STRATEGIES, Script, channel_for, kinds, now, texts
+from tests.delivery.helpers import STRATEGIES, Script, channel_for, kinds, now, texts
 from tests.world import paced, words
 
 pytestmark = [pytest.mark.looptime, pytest.mark.parametrize("strategy", STRATEGIES)]

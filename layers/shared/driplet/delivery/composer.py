@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from driplet.stream.events import Notice, Status
+from driplet.chat.parts import Notice, Status
 from driplet.text import (
     MAX_REPLY_CHARS,
     Document,

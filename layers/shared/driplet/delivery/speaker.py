@@ -6,15 +6,15 @@ import weakref
 from contextlib import suppress
 from typing import Unpack
 
-from driplet.stream.budget import Budget, MemoryShelf
-from driplet.stream.events import StreamResult
-from driplet.stream.journal import Piece
-from driplet.stream.line import Line
-from driplet.stream.live import LiveReply
-from driplet.stream.options import StreamKeywords, StreamOptions, supports
-from driplet.stream.outbox import Outbox
-from driplet.stream.source import Source
-from driplet.stream.target import StreamTarget
+from driplet.chat.target import StreamTarget
+from driplet.delivery.budget import Budget, MemoryShelf
+from driplet.delivery.events import StreamResult
+from driplet.delivery.journal import Piece
+from driplet.delivery.line import Line
+from driplet.delivery.live import LiveReply
+from driplet.delivery.options import StreamKeywords, StreamOptions, supports
+from driplet.delivery.outbox import Outbox
+from driplet.sources.reading import Source
 from driplet.text import Document
 
 # By id(target), because a target need not be hashable.

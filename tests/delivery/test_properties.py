@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from driplet import CallLimit, MarkupRefused, RateLimited, Status, Unavailable, stream_text
-from tests.stream.helpers import STRATEGIES, Script, channel_for
+from tests.delivery.helpers import STRATEGIES, Script, channel_for
 
 LIMITS = (CallLimit(5, 5), CallLimit(20, 60), CallLimit(10, 8, ("draft", "typing")))
 

@@ -1,9 +1,8 @@
-"""What goes into a stream besides text, and what comes out of one."""
+"""What a reply is made of, besides its text."""
 
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-Strategy = Literal["draft", "edit", "chunk", "buffer"]
 Merge = Literal["replace", "append"]
 
 
@@ -37,29 +36,21 @@ class Callback(Protocol):
 
 
 @dataclass(frozen=True)
-class SentMessage:
-    id: str | None
-    text: str
+class Usage:
+    """The tokens of one request to a model. `input_tokens` includes the cached ones."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
 
 
 @dataclass(frozen=True)
-class StreamResult:
-    # The whole reply as the source wrote it: the tokens, then the status that was kept.
-    text: str
-    # The tokens alone.
-    body: str
-    messages: list[SentMessage]
-    strategy: Strategy
-    statuses: list[str]
-    cancelled: bool = False
-    stopped_by_user: bool = False
-    # The rest is in the outbox.
-    deferred: bool = False
+class Shortfall:
+    """A model's answer ended badly. The reply tells the user so, in the bot's own words."""
+
+    kind: Literal["refusal", "cut_off", "error"]
+    # For the log and the failure record, so never a prompt, a key or a provider's message.
+    cause: str = ""
 
 
-@dataclass(frozen=True)
-class Notices:
-    """What the engine itself may have to tell the user."""
-
-    cut_off: str = "(This reply was cut off.)"
-    too_long: str = "(This reply reached the size limit and ends here.)"
+Part = str | Status | Usage | Shortfall

@@ -4,14 +4,14 @@ import logging
 import math
 from dataclasses import replace
 
-from driplet.stream.composer import Composer
-from driplet.stream.errors import MarkupRefused, MessageGone, RateLimited, Refused, Unavailable
-from driplet.stream.events import Strategy
-from driplet.stream.hooks import Stage
-from driplet.stream.ledger import Rank, Stamp
-from driplet.stream.line import Line, backoff
-from driplet.stream.options import StreamOptions, resolve_strategy, supports
-from driplet.stream.target import Call, Outgoing
+from driplet.chat.errors import MarkupRefused, MessageGone, RateLimited, Refused, Unavailable
+from driplet.chat.target import Call, Outgoing
+from driplet.delivery.composer import Composer
+from driplet.delivery.events import Strategy
+from driplet.delivery.hooks import Stage
+from driplet.delivery.ledger import Rank, Stamp
+from driplet.delivery.line import Line, backoff
+from driplet.delivery.options import StreamOptions, resolve_strategy, supports
 from driplet.text import Document, fitting_end
 
 logger = logging.getLogger(__name__)

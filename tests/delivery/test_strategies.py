@@ -16,9 +16,9 @@ from driplet import (
     Unavailable,
     stream_text,
 )
-from driplet.stream.options import resolve_strategy
+from driplet.delivery.options import resolve_strategy
 from driplet.testing import MockChannel
-from tests.stream.helpers import Script, kinds, texts, times
+from tests.delivery.helpers import Script, kinds, texts, times
 from tests.world import paced, words
 
 pytestmark = pytest.mark.looptime

@@ -7,8 +7,8 @@ from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from typing import Any, Literal, Self, TypedDict
 
-from driplet.stream.events import Strategy
-from driplet.stream.target import Capabilities, StreamTarget
+from driplet.chat.target import Capabilities, StreamTarget
+from driplet.delivery.events import Strategy
 
 _CHOICES = {
     "strategy": ("auto", "draft", "edit", "chunk", "buffer"),

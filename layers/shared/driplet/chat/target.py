@@ -81,7 +81,7 @@ class Outgoing:
 
 
 class StreamTarget(Protocol):
-    """A chat. Failures are raised as the errors of `driplet.stream.errors`.
+    """A chat. Failures are raised as the errors of `driplet.chat.errors`.
 
     The engine also uses each of these methods that the target has:
 

@@ -10,7 +10,7 @@ from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Iterator
 from contextlib import aclosing, suppress
 from typing import Any, Protocol, runtime_checkable
 
-from driplet.stream.events import Status
+from driplet.chat.parts import Status
 
 Fragment = str | bytes | Status
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Protocol
 
-from driplet.stream.ledger import Ledger, Rank, Stamp
-from driplet.stream.target import Call, CallLimit
+from driplet.chat.target import Call, CallLimit
+from driplet.delivery.ledger import Ledger, Rank, Stamp
 
 Clock = Callable[[], float]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import NamedTuple, Self
 
-from driplet.stream.target import Call, CallLimit
+from driplet.chat.target import Call, CallLimit
 
 # Covers the clocks of two workers differing.
 _MARGIN = 0.05

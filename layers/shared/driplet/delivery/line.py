@@ -7,14 +7,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from driplet.stream.budget import Budget
-from driplet.stream.errors import RateLimited, SendError, Unavailable
-from driplet.stream.events import Notices
-from driplet.stream.hooks import Hooks
-from driplet.stream.journal import Journal
-from driplet.stream.ledger import Stamp
-from driplet.stream.names import Names
-from driplet.stream.target import Outgoing, StreamTarget
+from driplet.chat.errors import RateLimited, SendError, Unavailable
+from driplet.chat.target import Outgoing, StreamTarget
+from driplet.delivery.budget import Budget
+from driplet.delivery.events import Notices
+from driplet.delivery.hooks import Hooks
+from driplet.delivery.journal import Journal
+from driplet.delivery.ledger import Stamp
+from driplet.delivery.names import Names
 from driplet.text import Document, Layout
 
 Count = Callable[[str, float], None]

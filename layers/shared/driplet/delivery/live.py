@@ -6,13 +6,14 @@ from contextlib import aclosing
 from types import TracebackType
 from typing import Self
 
-from driplet.stream import source as sources
-from driplet.stream.events import Merge, Notice, SentMessage, Status, StreamResult
-from driplet.stream.failures import describe, revive
-from driplet.stream.line import Line
-from driplet.stream.options import StreamOptions
-from driplet.stream.outbox import Outbox
-from driplet.stream.sender import Sender
+from driplet.chat.parts import Merge, Notice, Status
+from driplet.delivery.events import SentMessage, StreamResult
+from driplet.delivery.failures import describe, revive
+from driplet.delivery.line import Line
+from driplet.delivery.options import StreamOptions
+from driplet.delivery.outbox import Outbox
+from driplet.delivery.sender import Sender
+from driplet.sources import reading as sources
 from driplet.text import Document
 
 _CLEANUP_SECONDS = 2.0

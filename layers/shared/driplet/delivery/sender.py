@@ -5,15 +5,15 @@ import math
 from contextlib import suppress
 from typing import Any
 
-from driplet.stream.composer import Composer
-from driplet.stream.errors import Refused
-from driplet.stream.failures import describe
-from driplet.stream.hooks import Stage
-from driplet.stream.journal import Piece
-from driplet.stream.line import Line
-from driplet.stream.options import StreamOptions, supports
-from driplet.stream.outbox import TICK, Outbox
-from driplet.stream.previews import Previews
+from driplet.chat.errors import Refused
+from driplet.delivery.composer import Composer
+from driplet.delivery.failures import describe
+from driplet.delivery.hooks import Stage
+from driplet.delivery.journal import Piece
+from driplet.delivery.line import Line
+from driplet.delivery.options import StreamOptions, supports
+from driplet.delivery.outbox import TICK, Outbox
+from driplet.delivery.previews import Previews
 from driplet.text import Document
 
 # Chunks are looked for this often at most, so that the text is not parsed once per token.

@@ -1,0 +1,1 @@
+"""A reply's way to a chat."""

@@ -1,0 +1,1 @@
+"""Reads whatever a bot streams from as the parts of a reply."""

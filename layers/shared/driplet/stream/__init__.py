@@ -1,1 +1,0 @@
-"""The streaming engine. It knows only `StreamTarget`: no platform and no AWS."""
