@@ -8,11 +8,18 @@ from driplet.llm.base import (
     Image,
     Model,
     Request,
+    Retract,
     Text,
     ToolCall,
     ToolSpec,
 )
-from driplet.llm.errors import AICutOffError, AIError, AITimeoutError
+from driplet.llm.errors import (
+    AICutOffError,
+    AIError,
+    AITimeoutError,
+    ContextFullError,
+    ImagesRefusedError,
+)
 from driplet.llm.providers import open_model
 from driplet.llm.reasoning import DEFAULT_THINK_TAGS, hide_reasoning
 
@@ -22,12 +29,15 @@ __all__ = [
     "AIError",
     "AITimeoutError",
     "ChatMessage",
+    "ContextFullError",
     "End",
     "EndReason",
     "Event",
     "Image",
+    "ImagesRefusedError",
     "Model",
     "Request",
+    "Retract",
     "Text",
     "ToolCall",
     "ToolSpec",

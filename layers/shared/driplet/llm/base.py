@@ -32,6 +32,8 @@ class ChatMessage:
     tool_calls: Sequence[ToolCall] = ()
     tool_call_id: str = ""
     is_error: bool = False
+    # The `End.provider_state` of the round that made this assistant message, unchanged.
+    provider_state: Any = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,19 @@ class Request:
     model: str | None = None
     # Merged into the provider's request body, object by object. None removes a field.
     extra: Mapping[str, Any] = field(default_factory=dict)
+    # How many leading messages will begin the next turn's request too. Cache marks follow from
+    # it. None means that there is no next turn.
+    stable_messages: int | None = None
 
 
 @dataclass(frozen=True)
 class Text:
     text: str
+
+
+@dataclass(frozen=True)
+class Retract:
+    """All text of this round so far was reasoning, and is no part of the answer."""
 
 
 @dataclass(frozen=True)
@@ -71,9 +81,14 @@ class End:
     reason: EndReason
     input_tokens: int = 0
     output_tokens: int = 0
+    # The part of `input_tokens` that was read from the provider's cache.
+    cached_tokens: int = 0
+    # Opaque JSON, such as signed reasoning, that the provider wants back with this round's calls.
+    # It is never shown. Another API or model ignores it.
+    provider_state: Any = field(default=None, repr=False)
 
 
-Event = Text | ToolCall | End
+Event = Text | Retract | ToolCall | End
 
 
 class Model(Protocol):
