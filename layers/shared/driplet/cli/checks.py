@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import hmac
-import os
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -19,8 +18,8 @@ from driplet.channels.telegram import ALLOWED_UPDATES, Telegram
 from driplet.chat.errors import SendError
 from driplet.cli.console import Problem, say
 from driplet.cli.deployment import Deployment
+from driplet.cli.model_check import check_model
 from driplet.llm import AIError
-from driplet.llm.base import ChatMessage, Request
 from driplet.local.mistakes import silent_mistakes
 from driplet.runtime.settings import SettingError
 
@@ -51,7 +50,8 @@ class _Checks:
 
     def all(self) -> dict[str, Callable[[], Awaitable[str]]]:
         checks: dict[str, Callable[[], Awaitable[str]]]
-        checks = {"settings": self.settings, "model": self.model, "API": self.api}
+        model = partial(check_model, self._deployment)
+        checks = {"settings": self.settings, "model": model, "API": self.api}
         for name in switched_on(self._settings):
             if not missing_settings(name, self._settings):
                 checks[f"{name} token"] = partial(self.token, name)
@@ -70,21 +70,6 @@ class _Checks:
         if problems:
             raise Problem(f"{'; '.join(problems)}. Run `driplet secrets set`")
         return f"channels: {', '.join(channels) or 'web only'}"
-
-    async def model(self) -> str:
-        if self._settings.get("LLM_PROVIDER", "").lower() == "bedrock":
-            if not self._deployment.parameter("BedrockModel"):
-                raise Problem("the functions may not call Bedrock; deploy with BedrockModel set")
-            # The model's client makes a session of its own.
-            session = self._deployment.session
-            os.environ["AWS_DEFAULT_REGION"] = session.region_name
-            if session.profile_name != "default":
-                os.environ["AWS_PROFILE"] = session.profile_name
-        request = Request([ChatMessage("user", "Say OK.")], max_tokens=16, timeout=20)
-        began = time.monotonic()
-        async for _ in self._services.model().stream(request):
-            pass
-        return f"{self._settings['LLM_MODEL']} answered in {time.monotonic() - began:.1f} s"
 
     async def api(self) -> str:
         url = self._deployment.output("ApiUrl")
