@@ -205,7 +205,7 @@ async def test_a_fault_can_be_aimed_by_kind_and_text():
     await world.telegram("sendMessageDraft", chat_id=chat.id, draft_id=1, text="the end")
     await world.send(chat, "the start")
     await world.send(chat, "the end")
-    assert [call.status for call in chat.calls] == [200, 200, 502]
+    assert [call.status for call in chat.calls] == [200, 200, 503]
 
 
 def test_a_fault_that_could_never_fire_is_an_error():
@@ -245,7 +245,7 @@ async def test_random_faults_follow_their_seed():
 
     first = await outcomes(1)
     assert first == await outcomes(1) != await outcomes(2)
-    assert set(first) == {(200, False), (200, True), (429, False), (502, False)}
+    assert set(first) == {(200, False), (200, True), (429, False), (503, False)}
 
 
 @pytest.mark.looptime

@@ -246,7 +246,7 @@ def test_a_reply_survives_a_crash_an_outage_and_a_429(page, stack, monkeypatch):
     expect(page.get_by_role("button", name="Stop all")).to_be_disabled()
     expect(replies(page, "telegram")).to_have_text(["One. Two."])
     expect(page.locator("[data-name=telegram] li.crash")).to_have_count(1)
-    expect(page.locator("[data-name=telegram] li b")).to_contain_text(["502", "429"])
+    expect(page.locator("[data-name=telegram] li b")).to_contain_text(["503", "429"])
 
 
 def test_an_edit_reloads_the_bot_and_a_mistake_shows_in_the_page(page, stack):

@@ -7,6 +7,7 @@ They import nothing from the rest of Driplet, so that they can judge it.
     webhook = chat.say("hello")            # post this to the bot, which calls sim.app
     sim.inject(RateLimit(10), chat, kinds={"edit"})
     chat.messages, chat.draft, chat.calls  # what the user saw, and why
+    sim.on_report = deliver                # gets (chat, webhook) for each status and echo
 """
 
 from .chat import Chat
@@ -16,17 +17,25 @@ from .discord import DiscordSimulator
 from .faults import (
     Blocked,
     ChatGone,
+    DisguisedBlock,
     DropConnection,
-    Fault,
+    DropRequest,
+    ExpiredToken,
+    GatewayError,
+    LateApply,
     Outage,
     OutsideWindow,
+    PaymentProblem,
     RateLimit,
     RefuseDrafts,
     RefuseMarkup,
     RefuseRich,
+    SlowAnswer,
+    TemporaryError,
+    UnknownError,
 )
 from .messenger import InstagramSimulator, MessengerSimulator
-from .records import Call, Message, Webhook
+from .records import Call, Fault, Message, Webhook
 from .slack import SlackSimulator
 from .telegram import TelegramSimulator
 from .whatsapp import WhatsAppSimulator
@@ -47,16 +56,25 @@ __all__ = [
     "Call",
     "Chat",
     "ChatGone",
+    "DisguisedBlock",
     "DropConnection",
+    "DropRequest",
+    "ExpiredToken",
     "Fault",
+    "GatewayError",
+    "LateApply",
     "Message",
     "Outage",
     "OutsideWindow",
+    "PaymentProblem",
     "RateLimit",
     "RefuseDrafts",
     "RefuseMarkup",
     "RefuseRich",
     "Simulator",
+    "SlowAnswer",
+    "TemporaryError",
+    "UnknownError",
     "Webhook",
     "combined_app",
     "combined_settings",

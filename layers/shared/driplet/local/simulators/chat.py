@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from .markup import plain
-from .records import Call, Json, Message, Webhook
+from .records import Call, Fault, Json, Message, Webhook
 
 if TYPE_CHECKING:
     from .core import Simulator
@@ -29,7 +29,7 @@ class Room:
     homes: dict[str, Chat] = field(default_factory=dict)  # by message id
     owner: int = field(default_factory=fresh_id)
     paused_until: float = -math.inf
-    refusing: str | None = None
+    refusing: Fault | None = None
 
 
 @dataclass(eq=False, repr=False)

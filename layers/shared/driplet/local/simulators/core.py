@@ -1,37 +1,49 @@
 """The path of every API call: latency, faults, validation, limits, effect, log."""
 
 import asyncio
+import inspect
 import json
 import math
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar, get_args
 
 from starlette.applications import Starlette
-from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from .bodies import error_response, json_response, proxy_error, read_payload
 from .chat import Chat, Room, fresh_id
 from .faults import (
     PASSING_FAULTS,
+    AmbiguousError,
     DropConnection,
-    Fault,
-    Outage,
+    DropRequest,
+    GatewayError,
+    LateApply,
     PermanentRefusal,
     RateLimit,
-    Schedule,
+    SlowAnswer,
 )
 from .limits import TOLERANCE, Meter
-from .records import Attachment, Call, Json, Kind, Message, Refusal, Webhook
+from .records import Call, Fault, Json, Kind, Message, Refusal, Webhook
+from .schedule import Schedule
 from .wire import DroppedResponse
 
 T = TypeVar("T")
 Handler = Callable[[Request, Call], Awaitable[Any]]
+OnReport = Callable[[Chat, Webhook], object]
+
+
+class _Held(Exception):
+    """Leaves a handler before it has had any effect, to be run again after `seconds`."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
 
 
 @dataclass(eq=False)
@@ -42,6 +54,9 @@ class Simulator(ABC):
     latency: float = 0.0
     # Lets the bot answer a stored sample event, whose chat nobody opened here.
     open_unknown_chats: bool = False
+    # Gets the platform's reports of the bot's sends, `report_delay` apart. It may be async.
+    on_report: OnReport | None = None
+    report_delay: float = 1.0
 
     name: ClassVar[str]
     chat_type: ClassVar[type[Chat]]
@@ -60,6 +75,7 @@ class Simulator(ABC):
         self._faults = Schedule()
         self._meters: dict[object, Any] = {}
         self._paused_until = -math.inf
+        self._background: set[asyncio.Task[None]] = set()
         self.app = Starlette(routes=self.routes())
 
     def open_chat(
@@ -111,6 +127,15 @@ class Simulator(ABC):
         for chat in self.chats:
             chat.room.refusing = None
 
+    @property
+    def busy(self) -> bool:
+        """Whether a call is still held, or a report still to be delivered."""
+        return bool(self._background)
+
+    async def idle(self) -> None:
+        while self.busy:
+            await asyncio.wait(self._background)
+
     def _check(self, fault: Fault) -> None:
         if not isinstance(fault, Fault):
             raise TypeError(f"expected a fault such as Outage(), not {fault!r}")
@@ -135,6 +160,16 @@ class Simulator(ABC):
     @abstractmethod
     def throttled(self, wait: float) -> Refusal: ...
 
+    def outage(self) -> Refusal:
+        return self.gateway_error(503)
+
+    def gateway_error(self, status: int) -> Refusal:
+        return proxy_error(status)
+
+    def reports(self, call: Call) -> list[Webhook]:
+        """What the platform tells the bot's webhook about a send that it accepted."""
+        return []
+
     def new_chat_id(self, group: bool) -> int | str:
         return str(fresh_id())
 
@@ -155,20 +190,50 @@ class Simulator(ABC):
             if self.latency:
                 await asyncio.sleep(self.latency)
             call = Call(self.clock(), request.method)
-            try:
-                call.payload = await self._payload(request)
-                answer = await handler(request, call)
-                call.lost = call.lost or self._faults.drops(call)
-                if not isinstance(answer, Response):
-                    answer = json_response(call, answer)
-            except Refusal as refusal:
-                call.refusal, call.lost = call.refusal or "earned", False
-                answer = json_response(call, refusal.body, refusal.status, refusal.headers)
+            answer = await self._handle(handler, request, call)
             call.status = answer.status_code
             self.log(call)
+            if isinstance(call.fault, SlowAnswer):
+                await asyncio.sleep(call.fault.seconds)
             return DroppedResponse() if call.lost else answer
 
         return Route(path, endpoint, methods=methods or ["POST"])
+
+    async def _handle(self, handler: Handler, request: Request, call: Call) -> Response:
+        try:
+            call.payload = await read_payload(request, self.decode)
+            try:
+                answer = await handler(request, call)
+            except _Held as held:
+                await self._in_background(asyncio.sleep(held.seconds))
+                call.time = self.clock()
+                answer = await handler(request, call)
+        except Refusal as refusal:
+            call.refusal = call.refusal or "earned"
+            if call.fault and call.fault.after_effect:
+                call.fault = None
+            call.lost = isinstance(call.fault, DropRequest)
+            return error_response(call, refusal)
+        call.fault = call.fault or self._faults.fault_after_effect(call)
+        call.lost = isinstance(call.fault, DropConnection)
+        if call.chat and call.kind == "send":
+            call.reports = self.reports(call)
+            if call.reports and self.on_report:
+                self._in_background(self._report(call.chat, call.reports, self.on_report))
+        if isinstance(call.fault, AmbiguousError):
+            return error_response(call, self._error_for(call.fault))
+        return answer if isinstance(answer, Response) else json_response(call, answer)
+
+    async def _report(self, chat: Chat, reports: list[Webhook], deliver: OnReport) -> None:
+        for report in reports:
+            await asyncio.sleep(self.report_delay)
+            if inspect.isawaitable(delivery := deliver(chat, report)):
+                await delivery
+
+    def _in_background(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self._background.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._background.discard)
+        return task
 
     def log(self, call: Call) -> None:
         self.calls.append(call)
@@ -180,13 +245,12 @@ class Simulator(ABC):
         call.chat, call.kind = chat, kind
         room = chat.room if chat else None
         self._wait_until(call, room.paused_until if room else self._paused_until)
-        fault = None if room and room.refusing else self._faults.fault_for(call)
-        if isinstance(fault, DropConnection):
-            call.lost = True
-        elif room and room.refusing:
-            call.refusal = "injected"
-            raise self.error(*self.refusals[room.refusing])
-        elif fault:
+        if isinstance(call.fault, LateApply):  # It has had its wait.
+            return
+        fault = call.fault = (room.refusing if room else None) or self._faults.fault_for(call)
+        if isinstance(fault, LateApply):
+            raise _Held(fault.seconds)
+        if fault and not fault.after_effect:
             call.refusal = "injected"
             raise self._strike(fault, call, room)
 
@@ -241,39 +305,18 @@ class Simulator(ABC):
                 self._paused_until = call.time + fault.retry_after
             return self.throttled(fault.retry_after)
         if isinstance(fault, PermanentRefusal) and room:
-            room.refusing = fault.reason
-        return self.error(
-            *self.refusals["outage" if isinstance(fault, Outage) else str(fault.reason)]
-        )
+            room.refusing = fault
+        return self._error_for(fault)
 
-    async def _payload(self, request: Request) -> Json:
-        payload: Json = dict(request.query_params)
-        if not request.headers.get("content-type", "").startswith("application/json"):
-            async with request.form() as form:
-                for name, value in form.multi_items():
-                    if isinstance(value, UploadFile):
-                        payload[name] = Attachment(value.filename or name, await value.read())
-                    else:
-                        payload[name] = value
-        elif body := await request.body():
-            data = self.decode(body, "body")
-            payload |= data if isinstance(data, dict) else {"body": data}
-        return payload
+    def _error_for(self, fault: Fault) -> Refusal:
+        if fault.reason:
+            return self.error(*self.refusals[fault.reason])
+        return (
+            self.gateway_error(fault.status) if isinstance(fault, GatewayError) else self.outage()
+        )
 
     def decode(self, source: str | bytes, name: str) -> Any:
         try:
             return json.loads(source)
         except ValueError:
             raise self.invalid(name) from None
-
-
-def json_response(
-    call: Call, body: Any, status: int = 200, headers: Mapping[str, str] | None = None
-) -> Response:
-    call.response = body
-    return Response(json.dumps(body), status, headers, "application/json")
-
-
-def bearer(request: Request, scheme: str = "Bearer") -> str | None:
-    given, _, token = request.headers.get("authorization", "").partition(" ")
-    return token if given == scheme else None

@@ -10,10 +10,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from .bodies import bearer, json_response
 from .chat import fresh_id
-from .core import Handler, Simulator, bearer, json_response
+from .core import Handler, Simulator
 from .discord_chat import APPLICATION_ID, BOT, DiscordChat, Interaction, snowflake
 from .discord_text import MARKDOWN, failure, first_button, invalid_form, pings
+from .faults import ExpiredToken
 from .limits import FixedWindow, utf16_length, whole_seconds
 from .records import Attachment, Call, Json, Message, Refusal
 
@@ -41,7 +43,8 @@ class DiscordSimulator(Simulator):
     bot_token: ClassVar[str] = BOT_TOKEN
     credentials: ClassVar = {"DISCORD_PUBLIC_KEY": _PUBLIC_KEY}
     refusals: ClassVar = {
-        "outage": (503, 0, "503: Service Unavailable"),
+        "unknown": (500, 0, "500: Internal Server Error"),
+        "expired": _EXPIRED,
         "blocked": (400, 200000, "Message was blocked by automatic moderation"),
         "gone": _EXPIRED,
         "outside_window": _EXPIRED,
@@ -50,6 +53,7 @@ class DiscordSimulator(Simulator):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.interactions: dict[str, Interaction] = {}
+        self._expired: set[str | None] = set()
         self.commands: list[Json] = []
         self.endpoint_url: str | None = None
 
@@ -103,7 +107,11 @@ class DiscordSimulator(Simulator):
                 call.payload["payload_json"] = self.decode(source, "payload_json")
                 call.payload |= self.need(call.payload, "payload_json", dict)
                 del call.payload["payload_json"]
-            return await handler(request, call)
+            try:
+                return await handler(request, call)
+            finally:
+                if isinstance(call.fault, ExpiredToken):
+                    self._expired.add(request.path_params.get("token"))
 
         return self.route(path, checked, *methods)
 
@@ -173,7 +181,7 @@ class DiscordSimulator(Simulator):
             self.admit(call, chat, "delete" if request.method == "DELETE" else "other")
         if call.time < interaction.usable_from:
             raise failure(*_UNKNOWN_WEBHOOK)
-        if call.time - interaction.created >= 900:
+        if call.time - interaction.created >= 900 or request.path_params["token"] in self._expired:
             raise failure(*_EXPIRED)
         if target is not None and not (old or fills):
             raise failure(*_UNKNOWN_MESSAGE)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, cast
 
 from starlette.requests import Request
 from starlette.routing import Route
@@ -15,10 +15,17 @@ from .markup import plain
 from .meta import META_CREDENTIALS, MetaSimulator
 from .records import Call, Json, Message, Refusal, Webhook
 
+APP_ID = 500000000000001
+_TEMPORARY = (500, 2, "Service temporarily unavailable")
+
 
 @dataclass(eq=False, repr=False)
 class MessengerChat(Chat):
     sim: MessengerSimulator
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.metadata: dict[object, str] = {}  # by message id
 
     def say(
         self,
@@ -38,6 +45,10 @@ class MessengerChat(Chat):
     def echo(self, message: Message) -> Webhook:
         """The bot's own message, reported back to it."""
         echo = {"mid": message.id, "text": message.text, "is_echo": True}
+        if self.sim.echo_names_its_source:
+            echo["app_id"] = APP_ID
+            if metadata := self.metadata.get(message.id):
+                echo["metadata"] = metadata
         return self._event(self.sim.account_id, self.id, echo)
 
     def _message(self, text: str, content: Json) -> Webhook:
@@ -68,9 +79,12 @@ class MessengerSimulator(MetaSimulator):
     token = "simulated-messenger-access-token"
     account_id = "300000000000001"
     webhook_object: ClassVar[str] = "page"
+    echo_names_its_source: ClassVar[bool] = True  # by `app_id` and `metadata`
     credentials: ClassVar = META_CREDENTIALS | {"MESSENGER_ACCESS_TOKEN": token}
     refusals: ClassVar[dict[str, tuple[object, ...]]] = {
-        "outage": (500, 2, "Service temporarily unavailable"),
+        "unknown": (500, 1, "An unknown error occurred"),
+        "temporary": _TEMPORARY,
+        "disguised_block": _TEMPORARY,
         "blocked": (400, 551, "This person isn't available right now.", 1545041),
         "gone": (400, 100, "No matching user found", 2018001),
         "outside_window": (400, 10, "This message is sent outside of allowed window.", 2018278),
@@ -83,6 +97,10 @@ class MessengerSimulator(MetaSimulator):
     def throttled(self, wait: float) -> Refusal:
         message = "Calls to this api have exceeded the rate limit."
         return self.error(self.throttle_status, 613, message, 2534040)
+
+    def reports(self, call: Call) -> list[Webhook]:
+        chat = cast(MessengerChat, call.chat)
+        return [chat.echo(chat.messages[-1])]
 
     def check_length(self, text: str) -> None:
         if (utf16_length(text) if self.counts_utf16 else len(text)) > 2000:
@@ -103,7 +121,8 @@ class MessengerSimulator(MetaSimulator):
         self.check_window(call)
         pace = self.meter("sends", SlidingWindow, self.messages_per_second, 1)
         self.spend(call, pace, *self._hourly())
-        chat.post(call, message, f"m_out{fresh_id()}")
+        chat.post(call, message, message_id := f"m_out{fresh_id()}")
+        cast(MessengerChat, chat).metadata[message_id] = payload["message"].get("metadata", "")
         return {"recipient_id": chat.id, "message_id": call.message_id}
 
     def _act(self, call: Call, chat: Chat) -> None:
@@ -132,6 +151,8 @@ class MessengerSimulator(MetaSimulator):
         if kind not in ("RESPONSE", "UPDATE", "MESSAGE_TAG"):
             raise self.invalid("messaging_type")
         self.check_length(text)
+        if len(self.need(payload["message"], "metadata", str, "")) >= 1000:
+            raise self.invalid("message[metadata]")
         return Message(
             text, plain(text), reply_to=self.need(payload, "reply_to", dict, {}).get("mid")
         )
@@ -147,6 +168,7 @@ class InstagramSimulator(MessengerSimulator):
     token = "simulated-instagram-access-token"
     account_id = "400000000000001"
     webhook_object = "instagram"
+    echo_names_its_source = False
     credentials: ClassVar = META_CREDENTIALS | {"INSTAGRAM_ACCESS_TOKEN": token}
     refusals: ClassVar = MessengerSimulator.refusals | {
         "gone": (400, 100, "The requested user cannot be found.", 2534014),

@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 from starlette.requests import Request
 from starlette.routing import Route
 
-from .core import Handler, Simulator, bearer
+from .bodies import bearer
+from .core import Handler, Simulator
 from .records import Call, Json, Refusal
 
 APP_SECRET = "simulated-meta-app-secret"

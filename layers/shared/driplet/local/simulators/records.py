@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from .markup import Run
 
@@ -59,11 +59,25 @@ class Message:
         return asdict(self) | {"shown": self.shown, "attachments": files, "can_stop": can_stop}
 
 
+@dataclass(frozen=True)
+class Fault:
+    # Where set, the key of this fault's error in a simulator's `refusals`.
+    reason: ClassVar[str | None] = None
+
+    @property
+    def after_effect(self) -> bool:
+        """Whether the call takes effect first, and only what follows goes wrong."""
+        return False
+
+    def suits(self, call: Call) -> bool:
+        return True
+
+
 @dataclass
 class Call:
     """One API call, filled in as the platform handles it."""
 
-    time: float
+    time: float  # when it was handled, which for a held call is after the wait
     method: str
     payload: Json = field(default_factory=dict)
     chat: Chat | None = None
@@ -76,7 +90,9 @@ class Call:
     response: Any = None
     refusal: Literal["injected", "earned"] | None = None
     rate_limited: bool = False  # Meta throttles with a 400, so the status cannot tell
-    lost: bool = False
+    lost: bool = False  # the connection dropped, with no answer
+    fault: Fault | None = None
+    reports: list[Webhook] = field(default_factory=list)  # of this send, for the bot's webhook
 
     @property
     def took_effect(self) -> bool:
@@ -92,7 +108,7 @@ class Call:
 
 
 class Refusal(Exception):
-    """The platform's answer to a call that had no effect."""
+    """The platform's error answer. A `body` that is a string is a proxy's HTML page."""
 
     def __init__(self, status: int, body: Any, headers: Mapping[str, str] | None = None) -> None:
         self.status, self.body, self.headers = status, body, dict(headers or {})

@@ -14,8 +14,9 @@ from typing import Any, ClassVar, cast
 from starlette.requests import Request
 from starlette.routing import Route
 
+from .bodies import bearer
 from .chat import Chat, fresh_id
-from .core import Simulator, bearer
+from .core import Simulator
 from .limits import Bucket, SlidingWindow, utf16_length, whole_seconds
 from .markup import CODE, EMPHASIS, FENCE, URL, Dialect, Marker, markdown_reader, plain
 from .records import Call, Json, Message, Refusal, Webhook
@@ -126,7 +127,7 @@ class SlackSimulator(Simulator):
     url_setting = "SLACK_API_URL"
     credentials: ClassVar = {"SLACK_BOT_TOKEN": TOKEN, "SLACK_SIGNING_SECRET": SIGNING_SECRET}
     refusals: ClassVar = {
-        "outage": ("service_unavailable", 503),
+        "unknown": ("internal_error",),
         "blocked": ("not_in_channel",),
         "gone": ("channel_not_found",),
     }
@@ -153,6 +154,9 @@ class SlackSimulator(Simulator):
 
     def invalid(self, name: str) -> Refusal:
         return self.error("invalid_json" if name == "body" else "invalid_arguments")
+
+    def outage(self) -> Refusal:
+        return self.error("service_unavailable", 503)
 
     def throttled(self, wait: float) -> Refusal:
         refusal = self.error("ratelimited", 429)

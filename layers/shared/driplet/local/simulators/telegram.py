@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from http import HTTPStatus
 from typing import Any, ClassVar, cast
 
 from starlette.requests import Request
@@ -50,7 +51,7 @@ class TelegramSimulator(Simulator):
     url_setting = "TELEGRAM_API_URL"
     credentials: ClassVar = {"TELEGRAM_BOT_TOKEN": TOKEN, "TELEGRAM_WEBHOOK_SECRET": SECRET}
     refusals: ClassVar = {
-        "outage": (502, "Bad Gateway"),
+        "unknown": (500, "Internal Server Error"),
         "blocked": (403, "Forbidden: bot was blocked by the user"),
         "gone": (400, "Bad Request: chat not found"),
         "markup": (400, "Bad Request: can't parse entities: unsupported markup"),
@@ -101,6 +102,9 @@ class TelegramSimulator(Simulator):
 
     def invalid(self, name: str) -> Refusal:
         return bad_request(f"can't parse {name}")
+
+    def gateway_error(self, status: int) -> Refusal:
+        return failure(status, HTTPStatus(status).phrase)
 
     def throttled(self, wait: float) -> Refusal:
         seconds = whole_seconds(wait)

@@ -13,6 +13,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from .chat import Chat, fresh_id
+from .faults import PaymentProblem
 from .limits import Bucket, Loan, Meter, SlidingWindow, utf16_length
 from .markup import CODE, EMPHASIS, FENCE, URL, Dialect, Marker
 from .meta import META_CREDENTIALS, MetaSimulator
@@ -24,6 +25,7 @@ _MARKUP = Dialect(FENCE, CODE, URL, Marker(r"^> (?P<text>.*)", "quote"), *EMPHAS
 _TITLES = {
     130429: "Rate limit hit",
     131026: "Message undeliverable",
+    131042: "Business eligibility payment issue",
     131047: "Re-engagement message",
     131056: "(Business Account, Consumer Account) pair rate limit hit",
 }
@@ -138,7 +140,9 @@ class WhatsAppSimulator(MetaSimulator):
     account_id = "200000000000001"
     credentials: ClassVar = META_CREDENTIALS | {"WHATSAPP_ACCESS_TOKEN": token}
     refusals: ClassVar = {
-        "outage": (503, 131016, "Service unavailable"),
+        "unknown": (400, 1, "An unknown error occurred"),
+        "temporary": (503, 2, "Service temporarily unavailable"),
+        "payment": (400, 131042, _TITLES[131042]),
         "blocked": (400, 131026, _TITLES[131026]),
         "gone": (400, 131026, _TITLES[131026]),
         "outside_window": (400, 131047, _TITLES[131047]),
@@ -172,6 +176,15 @@ class WhatsAppSimulator(MetaSimulator):
             "details": details[2],
         }
         return refusal
+
+    def outage(self) -> Refusal:
+        return self.error(503, 131016, "Service unavailable")
+
+    def reports(self, call: Call) -> list[Webhook]:
+        chat, message_id = cast(WhatsAppChat, call.chat), str(call.message_id)
+        if isinstance(call.fault, PaymentProblem):
+            return [chat.status(message_id, "failed", 131042)]
+        return [chat.status(message_id, status) for status in ("sent", "delivered")]
 
     def throttled(self, wait: float, code: int = 131056) -> Refusal:
         return self.error(self.throttle_status, code, _TITLES[code])

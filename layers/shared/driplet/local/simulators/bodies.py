@@ -1,0 +1,50 @@
+"""Reading a request, and writing an answer."""
+
+import json
+from collections.abc import Callable, Mapping
+from http import HTTPStatus
+from typing import Any
+
+from starlette.datastructures import UploadFile
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+
+from .records import Attachment, Call, Json, Refusal
+
+
+async def read_payload(request: Request, decode: Callable[[bytes, str], Any]) -> Json:
+    payload: Json = dict(request.query_params)
+    if not request.headers.get("content-type", "").startswith("application/json"):
+        async with request.form() as form:
+            for name, value in form.multi_items():
+                if isinstance(value, UploadFile):
+                    payload[name] = Attachment(value.filename or name, await value.read())
+                else:
+                    payload[name] = value
+    elif body := await request.body():
+        data = decode(body, "body")
+        payload |= data if isinstance(data, dict) else {"body": data}
+    return payload
+
+
+def proxy_error(status: int) -> Refusal:
+    return Refusal(status, f"<html><h1>{status} {HTTPStatus(status).phrase}</h1></html>")
+
+
+def error_response(call: Call, error: Refusal) -> Response:
+    if isinstance(error.body, str):
+        call.response = error.body
+        return HTMLResponse(error.body, error.status)
+    return json_response(call, error.body, error.status, error.headers)
+
+
+def json_response(
+    call: Call, body: Any, status: int = 200, headers: Mapping[str, str] | None = None
+) -> Response:
+    call.response = body
+    return Response(json.dumps(body), status, headers, "application/json")
+
+
+def bearer(request: Request, scheme: str = "Bearer") -> str | None:
+    given, _, token = request.headers.get("authorization", "").partition(" ")
+    return token if given == scheme else None
