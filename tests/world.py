@@ -19,7 +19,7 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 
 from driplet import Bot
-from driplet.local.aws import create_table
+from driplet.local.aws import create_table, make_table_strict
 from driplet.local.demo_model import DemoModel
 from driplet.local.project import project_root, read_template
 from driplet.local.simulators import SIMULATORS, combined_app, combined_settings, transport
@@ -28,6 +28,7 @@ from driplet.runtime.services import Services
 from driplet.runtime.webhook import create_app
 from driplet.store.inbox import key_of
 from driplet.store.table import Table
+from tests.state_machine import Execution, StateError
 
 RESOURCES = read_template(project_root())["Resources"]
 DEFINITION = json.loads(
@@ -39,6 +40,7 @@ WRITES = ("put_item", "update_item", "batch_write_item")
 @cache
 def dynamodb():
     """moto in this thread, with no socket and no patching of other clients."""
+    make_table_strict()
     config = Config(parameter_validation=False, retries={"total_max_attempts": 1})
     client = boto3.Session("a", "b", region_name="us-east-1").client(
         "dynamodb", config=config, endpoint_url="https://dynamodb.us-east-1.amazonaws.com"
@@ -145,6 +147,7 @@ class World:
         create_table(dynamodb(), RESOURCES, self.table_name)
         self.store_latency = 0.004
         self.lambda_timeout = 900
+        self.concurrency = 1000
         self.on_step = lambda instance, kind, detail: None
         self.store_calls = []
         self.metrics = Counter()
@@ -208,35 +211,13 @@ class World:
             self.executions[key_of(entry)] = asyncio.create_task(execution)
 
     async def _execute(self, data):
-        state = DEFINITION["States"][DEFINITION["StartAt"]]
-        async with asyncio.timeout(DEFINITION["TimeoutSeconds"]):
-            while state["Type"] != "Succeed":
-                following = state.get("Next")
-                if state["Type"] == "Task":
-                    following = await self._task(state, data)
-                elif state["Type"] == "Wait":
-                    await asyncio.sleep(state.get("Seconds") or data["result"]["wait"])
-                else:
-                    rule = state["Choices"][0]
-                    waits = data["result"]["wait"] > rule["NumericGreaterThan"]
-                    following = rule["Next"] if waits else state["Default"]
-                state = DEFINITION["States"][following]
+        await Execution(DEFINITION, self._invoke, self.clock).run(data)
 
-    async def _task(self, state, data):
-        retry = state["Retry"][-1]
-        for attempt in range(retry["MaxAttempts"] + 1):
-            if attempt:
-                await asyncio.sleep(
-                    retry["IntervalSeconds"] * retry["BackoffRate"] ** (attempt - 1)
-                )
-            give_up = "give_up" in state["Parameters"]
-            job = Job(data["conversation"], data["entry"], self.lambda_timeout, give_up)
-            if (wait := await self._invoke(job)) is not None:
-                data["result"] = {"wait": wait}
-                return state["Next"]
-        return state["Catch"][0]["Next"]
-
-    async def _invoke(self, job):
+    async def _invoke(self, event):
+        """As Lambda runs the worker. An error that no outage explains fails the test."""
+        if len(self.workers) >= self.concurrency:
+            raise StateError("Lambda.TooManyRequestsException")
+        job = Job(event["conversation"], event["entry"], self.lambda_timeout, "give_up" in event)
         instance, started = Instance(self), self.clock()
         instance.conversation = job.conversation
         self.invocations += 1
@@ -253,8 +234,9 @@ class World:
             running.cancel()
         if killed.done():
             killed.exception()
-        elif running.done() and not running.cancelled():
-            if type(running.exception()).__name__ == "StoreUnavailable":
-                return None
-            return running.result()
-        return None
+            raise StateError("Runtime.ExitError")
+        if not running.done() or running.cancelled():
+            raise StateError("Sandbox.Timedout")
+        if type(running.exception()).__name__ == "StoreUnavailable":
+            raise StateError("WorkerFailed")
+        return {"wait": running.result()}

@@ -26,10 +26,12 @@ from moto.stepfunctions.parser.models import StepFunctionsParserBackend
 
 from driplet.local.guard import LOOPBACK, SAM_HOST, without_port
 from driplet.local.project import read_template
+from driplet.local.table_rules import objections
 
 REGION = "us-east-1"
 LOCAL_NAME = "driplet"
 _ACCOUNT = "123456789012"
+_ITEM_BYTES = 400 * 1024
 
 Function = Callable[[Any], Any]
 _functions: dict[str, Function] = {}
@@ -132,7 +134,37 @@ def _refuse_browsers(application: type) -> None:
 
 
 @cache
+def make_table_strict() -> None:
+    """From now on, moto refuses what DynamoDB refuses."""
+    call_action = vars(DynamoHandler)["call_action"]
+
+    def strict(self: Any) -> Any:
+        request = getattr(self, "params", {})
+        if cause := next(objections(request), None) or _outgrown(self, request):
+            error = {"__type": "com.amazon.coral.validate#ValidationException", "message": cause}
+            return 400, {"content-type": "application/x-amz-json-1.0"}, json.dumps(error)
+        return call_action(self)
+
+    DynamoHandler.call_action = strict  # type: ignore[method-assign]
+
+
+def _outgrown(handler: Any, request: Mapping[str, Any]) -> str | None:
+    """moto weighs an item when an attribute is assigned, but not when a set grows."""
+    if "ADD" not in request.get("UpdateExpression", ""):
+        return None
+    table = handler.dynamodb_backend.tables.get(request["TableName"])
+    values = request.get("ExpressionAttributeValues", {}).values()
+    added = [m for value in values for kind in ("SS", "BS") for m in value.get(kind, ())]
+    if not (table and added):
+        return None
+    item = handler.dynamodb_backend.get_item(table.name, request["Key"])
+    size = sum(map(len, added)) + (item.size() if item else 0)
+    return "Item size to update has exceeded the maximum" if size > _ITEM_BYTES else None
+
+
+@cache
 def _mend_moto() -> None:
+    make_table_strict()
     # moto checks a condition and then writes, with no lock, so two racers can both win.
     _one_at_a_time(DynamoHandler, "call_action")
     _one_at_a_time(StepFunctionsParserBackend, "start_execution")
