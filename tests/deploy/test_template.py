@@ -23,6 +23,7 @@ def test_every_setting_that_the_code_reads_is_wired_or_documented():
     read = set(re.findall(r'"([A-Z]+(?:_[A-Z]+)+)"', source)) - {
         "ALL_NEW",
         "ALL_OLD",
+        "AWS_LAMBDA_FUNCTION_NAME",
         "DRIPLET_APP",
     }
     wired = {name for name, value in FULL.variables("WebhookFunction").items() if value}

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 
 from driplet.channels.registry import missing_settings, switched_on
+from driplet.runtime.secrecy import is_secret as is_secret
+from driplet.runtime.secrecy import secrets_in
 
 NUMBERS = {
     "LLM_MAX_TOKENS": 2048,
@@ -11,17 +13,10 @@ NUMBERS = {
     "MAX_TURNS_PER_DAY": 10_000,
     "HISTORY_DAYS": 90,
 }
-_SECRET_NAME = re.compile(r"(TOKEN|SECRET|PASSWORD|(?<!PUBLIC_)KEY)$")
-# Blanking anything shorter would garble ordinary words.
-_SHORTEST_SECRET = 6
 
 
 class SettingError(Exception):
     """A setting is missing or wrong. The text names it, and never shows a secret."""
-
-
-def is_secret(name: str) -> bool:
-    return _SECRET_NAME.search(name) is not None
 
 
 class Settings(Mapping[str, str]):
@@ -61,7 +56,7 @@ class Settings(Mapping[str, str]):
         return self.get(name, "").replace(",", " ").split()
 
     def secrets(self) -> list[str]:
-        return [v for name, v in self.items() if is_secret(name) and len(v) >= _SHORTEST_SECRET]
+        return [secret for name, value in self.items() for secret in secrets_in(name, value)]
 
     def problems(self) -> list[str]:
         """What is wrong with the channels and numbers, one sentence each."""

@@ -2,17 +2,20 @@
 
 import json
 import logging
+import re
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
+from urllib.parse import quote, quote_plus
 
 from aws_lambda_powertools import Logger
 from aws_lambda_powertools.logging.formatter import LambdaPowertoolsFormatter
 from aws_lambda_powertools.metrics import EphemeralMetrics
 
+from driplet.runtime.secrecy import URL_PASSWORD
 from driplet.runtime.settings import Settings
 
 NAMESPACE = "Driplet"
@@ -42,18 +45,33 @@ METRIC_UNITS = {
 
 _turn: ContextVar[str] = ContextVar("turn", default="")
 _secrets: set[str] = set()
+_BLANK = "[secret]"
 
 
 def configure(settings: Settings) -> None:
-    _secrets.update(settings.secrets())  # Rotated ones stay hidden too: they may still be valid.
+    # Rotated ones stay hidden too: they may still be valid.
+    _secrets.update(spelling for secret in settings.secrets() for spelling in _spellings(secret))
     _Formatter.shows_error_text = settings.get("LOG_ERROR_TEXT", "").lower() == "true"
 
 
 def redact(text: str) -> str:
     # Longest first, or a secret that holds a shorter one would be left half visible.
     for secret in sorted(_secrets, key=len, reverse=True):
-        text = text.replace(secret, "[secret]")
-    return text
+        text = text.replace(secret, _BLANK)
+    return URL_PASSWORD.sub(_without_password, text)
+
+
+def _spellings(secret: str) -> set[str]:
+    """As it stands, in a URL or a repr, and each of those in JSON."""
+    raw = secret.encode(errors="replace")
+    plain = {secret, repr(secret)[1:-1], quote(raw), quote(raw, safe=""), quote_plus(raw)}
+    in_json = (json.dumps(text, ensure_ascii=only) for text in plain for only in (True, False))
+    return plain | {text[1:-1] for text in in_json}
+
+
+def _without_password(url: re.Match[str]) -> str:
+    start, end = url.span(1 if url[1] else 2)
+    return url.string[url.start() : start] + _BLANK + url.string[end : url.end()]
 
 
 @contextmanager
