@@ -5,6 +5,8 @@ MANIFESTS := pyproject.toml layers/shared/requirements.txt functions/requirement
 # SAM pins its own boto3, so it has an environment of its own.
 SAM := .venv-sam/bin/sam
 EVENT ?= events/*.json
+# Which stack in samconfig.toml.
+CONFIG_ENV ?= default
 export SAM_CLI_TELEMETRY ?= 0
 
 .PHONY: dev install validate build deploy invoke build-native test test-slow lint chaos bench
@@ -23,7 +25,7 @@ build: $(SAM)
 
 # The first time, use ARGS=--guided.
 deploy: build install
-	$(SAM) deploy $(ARGS)
+	$(SAM) deploy --config-env $(CONFIG_ENV) $(ARGS)
 
 # Runs the built functions under Lambda's runtime emulator, with no Docker.
 invoke: build-native install

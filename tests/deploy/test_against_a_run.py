@@ -118,7 +118,8 @@ def exercise(stack, output):
     say("/stop", chat=chat)
 
     claims = {"sub": "visitor", "exp": time.time() + 600}
-    headers = {"authorization": f"Bearer {jwt.encode(claims, stack.settings['WEB_TOKEN_SECRET'])}"}
+    key = jwt.Key.load(stack.settings["WEB_TOKEN_SECRET"], "HS256")
+    headers = {"authorization": f"Bearer {jwt.encode(claims, key)}"}
     with httpx.Client(base_url=stack.url, headers=headers, trust_env=False, timeout=60) as http:
         frames = http.post("/chat", json={"text": "a private question"}).text
         reply = json.loads(frames.splitlines()[0].removeprefix("data: "))["id"]

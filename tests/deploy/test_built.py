@@ -51,7 +51,7 @@ def test_every_module_is_compiled_when_the_build_has_lambdas_python():
 def test_the_built_chat_function_streams_when_its_script_starts_it(monkeypatch):
     monkeypatch.chdir(ROOT)
     [port], secret = emulator.free_ports(1), "s" * 32
-    token = jwt.encode({"sub": "visitor", "exp": time.time() + 600}, secret)
+    token = jwt.encode({"sub": "visitor", "exp": time.time() + 600}, jwt.Key.load(secret, "HS256"))
     with Stack(BUILT_IN_BOT) as stack:
         settings = function_settings(stack.url, stack.aws.url, stack.aws.name)
         settings |= {"AWS_LWA_PORT": str(port), "WEB_TOKEN_SECRET": secret}

@@ -1,10 +1,14 @@
 """Every command. Each imports what it needs only when it runs, so that --help is quick."""
 
+import inspect
+from typing import Annotated
+
 import typer
 
-from driplet.cli import secrets
+from driplet.cli import print_version, secrets
 from driplet.cli.chat import chat
 from driplet.cli.connect import connect
+from driplet.cli.console import with_config_env
 from driplet.cli.dev import dev
 from driplet.cli.doctor import doctor
 from driplet.cli.files import events, init
@@ -22,3 +26,15 @@ for command in (init, dev, chat, events):
 for operation in (connect, doctor, failed, forget):
     app.command(rich_help_panel="For the deployed stack")(operation)
 app.add_typer(secrets.app, name="secrets", rich_help_panel="For the deployed stack")
+for entry in (*app.registered_commands, *secrets.app.registered_commands):
+    if entry.callback and "stack" in inspect.signature(entry.callback).parameters:
+        entry.callback = with_config_env(entry.callback)
+
+
+@app.callback(invoke_without_command=True)
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Show Driplet's version.")] = False,
+) -> None:
+    if version:
+        print_version()
+        raise typer.Exit

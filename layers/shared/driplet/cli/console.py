@@ -1,10 +1,14 @@
 """What the commands share: the options that name a stack, output, and how they fail."""
 
+import inspect
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -15,13 +19,39 @@ _PANEL = "Which stack (default: the one in samconfig.toml)"
 StackName = Annotated[str | None, typer.Option(help="The stack's name.", rich_help_panel=_PANEL)]
 Region = Annotated[str | None, typer.Option(help="Its AWS region.", rich_help_panel=_PANEL)]
 Profile = Annotated[str | None, typer.Option(help="An AWS profile.", rich_help_panel=_PANEL)]
+ConfigEnv = Annotated[
+    str, typer.Option(help="Its environment in samconfig.toml.", rich_help_panel=_PANEL)
+]
 BotPath = Annotated[Path, typer.Option("--app", help="The bot's file.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 BOT_PATH = Path("functions/bot.py")
+DEFAULT_ENV = "default"
+_config_env = ContextVar("config_env", default=DEFAULT_ENV)
 
 
 class Problem(Exception):
     """Something for the user to put right. The text says how, and holds no secret."""
+
+
+def with_config_env(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds --config-env, which `deployed` and all advice then follow."""
+
+    @wraps(command)
+    def run(*, config_env: str, **options: Any) -> None:
+        token = _config_env.set(config_env)
+        try:
+            command(**options)
+        finally:
+            _config_env.reset(token)
+
+    signature = inspect.signature(command, eval_str=True)
+    option = inspect.Parameter(
+        "config_env", inspect.Parameter.KEYWORD_ONLY, default=DEFAULT_ENV, annotation=ConfigEnv
+    )
+    vars(run)["__signature__"] = signature.replace(
+        parameters=[*signature.parameters.values(), option]
+    )
+    return run
 
 
 def say(line: str = "") -> None:
@@ -32,7 +62,15 @@ def _safe(text: str) -> str:
     from driplet.local.logs import printable
     from driplet.runtime.telemetry import redact
 
-    return printable(redact(text))
+    return printable(redact(_for_this_stack(text)))
+
+
+def _for_this_stack(text: str) -> str:
+    """Advice about staging must not be a command that changes production."""
+    if (name := _config_env.get()) == DEFAULT_ENV:
+        return text
+    text = re.sub(r"`driplet [^`]*(?=`)", lambda found: f"{found[0]} --config-env {name}", text)
+    return text.replace("`make deploy", f"`make deploy CONFIG_ENV={name}")
 
 
 @contextmanager
@@ -63,4 +101,4 @@ def deployed(stack: str | None, region: str | None, profile: str | None) -> Iter
     from driplet.cli.deployment import Deployment
 
     with explained():
-        yield Deployment(stack, region, profile)
+        yield Deployment(stack, region, profile, _config_env.get())

@@ -10,7 +10,7 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import ClientError
 
-from driplet.cli.console import Problem
+from driplet.cli.console import DEFAULT_ENV, Problem
 from driplet.runtime.services import Services
 from driplet.runtime.settings import Settings
 
@@ -19,8 +19,14 @@ _PATIENT = Config(connect_timeout=5, retries={"mode": "standard", "total_max_att
 
 
 class Deployment:
-    def __init__(self, name: str | None, region: str | None, profile: str | None) -> None:
-        saved = _sam_config(Path("samconfig.toml"))
+    def __init__(
+        self,
+        name: str | None,
+        region: str | None,
+        profile: str | None,
+        config_env: str = DEFAULT_ENV,
+    ) -> None:
+        saved = _sam_config(Path("samconfig.toml"), config_env)
         self.name = name or saved.get("stack_name", "")
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9-]*", self.name):
             raise Problem("run this in the project's folder, or pass the stack's name as --stack")
@@ -99,13 +105,20 @@ class _OwnersServices(Services):
         return self._owner.client(service, config=_PATIENT)
 
 
-def _sam_config(path: Path) -> dict[str, str]:
-    """What `sam deploy` would use."""
+def _sam_config(path: Path, config_env: str) -> dict[str, str]:
+    """What `sam deploy` would use. An environment inherits nothing from the default one."""
     try:
-        commands = tomllib.loads(path.read_text("utf-8-sig")).get("default", {})
+        saved = tomllib.loads(path.read_text("utf-8-sig"))
     except FileNotFoundError:
-        return {}
+        saved = {}
     except ValueError as error:
         raise Problem(f"{path}: {error}") from None
+    known = {name: value for name, value in saved.items() if isinstance(value, dict)}
+    if config_env not in (*known, DEFAULT_ENV):
+        raise Problem(
+            f"{path} has no environment {config_env!r} (it has: {', '.join(known) or 'none'}); "
+            "`make deploy ARGS=--guided` adds it"
+        )
+    commands = known.get(config_env, {})
     shared, own = (commands.get(name, {}).get("parameters", {}) for name in ("global", "deploy"))
     return {**shared, **own}
