@@ -47,6 +47,8 @@ draft_refused = threading.Event()
 
 async def script(request):
     if "refuse" in str(request["messages"][-1]):
+        # A model that fails before its first token would be waited for.
+        yield "An "
         raise RuntimeError("overloaded")
     yield "An answer. "
     await asyncio.to_thread(draft_refused.wait, 120)

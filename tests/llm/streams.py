@@ -2,14 +2,13 @@
 
 import asyncio
 import json
-import struct
 from contextlib import aclosing, asynccontextmanager, suppress
-from zlib import crc32
 
 import h11
 import httpx
 
-from driplet.llm import ChatMessage, Request, open_model
+from driplet.llm import ChatMessage, Request, Retract, open_model
+from driplet.local.models.bedrock import aws_frame
 
 KEY = "sk-secret-1234"
 HELLO = Request([ChatMessage("user", "Hello")])
@@ -54,6 +53,7 @@ class OpenAI:
 
     def tail(self):
         usage = {"prompt_tokens": 7, "completion_tokens": 3, "total_tokens": 10}
+        usage["prompt_tokens_details"] = {"cached_tokens": 2}
         return self.chunk(choices=[], usage=usage) + b"data: [DONE]\n\n"
 
 
@@ -99,16 +99,39 @@ class Anthropic:
         return named("message_stop")
 
 
-def aws_frame(kind, name, **payload):
-    fields = {":message-type": kind, f":{kind}-type": name, ":content-type": "application/json"}
-    headers = b"".join(
-        bytes([len(key)]) + key.encode() + struct.pack("!BH", 7, len(value)) + value.encode()
-        for key, value in fields.items()
+class Responses:
+    name = "openai"
+    ping = named("keepalive") + named("response.in_progress", response={"error": None})
+    overload = named(
+        "response.failed", response={"error": {"code": "server_error", "message": KEY}}
     )
-    body = json.dumps(payload, ensure_ascii=False).encode()
-    prelude = struct.pack("!II", 16 + len(headers) + len(body), len(headers))
-    frame = prelude + struct.pack("!I", crc32(prelude)) + headers + body
-    return frame + struct.pack("!I", crc32(frame))
+    invalid = named("error", code="invalid_request_error", message=KEY)
+    stop, length, tool_calls, refusal = None, "max_output_tokens", None, "content_filter"
+
+    def start(self):
+        return named("response.created", response={})
+
+    def thought(self):
+        return named("response.reasoning_summary_text.delta", delta="hmm")
+
+    def text(self, *pieces):
+        return b"".join(named("response.output_text.delta", delta=piece) for piece in pieces)
+
+    def call(self, number, id, name, *pieces):
+        item = {"type": "function_call", "call_id": id, "name": name, "arguments": "".join(pieces)}
+        return named("response.output_item.done", item=item)
+
+    def reason(self, reason):
+        usage = {
+            "input_tokens": 7,
+            "input_tokens_details": {"cached_tokens": 2},
+            "output_tokens": 3,
+        }
+        response = {"usage": usage, "incomplete_details": reason and {"reason": reason}}
+        return named("response.incomplete" if reason else "response.completed", response=response)
+
+    def tail(self):
+        return b""
 
 
 class Bedrock:
@@ -139,7 +162,13 @@ class Bedrock:
         return aws_frame("event", "messageStop", stopReason=reason)
 
     def tail(self):
-        usage = {"inputTokens": 7, "outputTokens": 3, "totalTokens": 10}
+        usage = {
+            "inputTokens": 4,
+            "cacheReadInputTokens": 2,
+            "cacheWriteInputTokens": 1,
+            "outputTokens": 3,
+            "totalTokens": 10,
+        }
         return aws_frame("event", "metadata", usage=usage, metrics={"latencyMs": 1})
 
 
@@ -149,11 +178,20 @@ def answer(api, *middle, reason="stop"):
 
 def model_of(api, http, **settings):
     defaults = {"LLM_PROVIDER": api.name, "LLM_MODEL": "m", "LLM_API_KEY": KEY}
+    defaults["LLM_API"] = "responses" if isinstance(api, Responses) else "chat"
     return open_model(defaults | settings, lambda: http)
 
 
 async def collect(events):
     return [event async for event in events]
+
+
+def lasting(events):
+    """The text that is left in the end."""
+    text = ""
+    for event in events:
+        text = "" if isinstance(event, Retract) else text + getattr(event, "text", "")
+    return text
 
 
 class Script:
@@ -169,6 +207,10 @@ class Script:
 
     def run(self, request=HELLO):
         return collect(self.model.stream(request))
+
+    @property
+    def bodies(self):
+        return [json.loads(request.content) for request in self.requests]
 
     def _reply(self, request):
         reply = self.replies[min(len(self.requests), len(self.replies) - 1)]

@@ -120,7 +120,7 @@ async def test_bedrock(model):
     deltas = [one["contentBlockDelta"]["delta"] for one in events if "contentBlockDelta" in one]
     usage = events[-1]["metadata"]["usage"]
     assert text == "".join(delta.get("text", "") for delta in deltas)
-    assert counts == [usage["inputTokens"], usage["outputTokens"]]
+    assert counts == [usage["totalTokens"] - usage["outputTokens"], usage["outputTokens"]]
     assert_same_request(server)
 
     # The signature must hold for the bytes that arrived, after httpx has had its hands on them.

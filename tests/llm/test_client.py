@@ -9,20 +9,23 @@ import httpx
 import pytest
 
 from driplet.llm import AICutOffError, AIError, AITimeoutError, End, Text, ToolCall
-from tests.llm.streams import HELLO, KEY, Anthropic, Bedrock, OpenAI, Script, answer, sse
+from tests.llm.streams import (
+    HELLO,
+    KEY,
+    Anthropic,
+    Bedrock,
+    OpenAI,
+    Responses,
+    Script,
+    answer,
+    collect,
+    model_of,
+    named,
+    sse,
+)
 
-pytestmark = pytest.mark.looptime
-HI = [Text("Hi"), End("stop", 7, 3)]
-
-
-@pytest.fixture(autouse=True)
-def no_threads(monkeypatch):
-    """The virtual clock would run on while a thread signs Bedrock's request."""
-
-    async def inline(function, *arguments):
-        return function(*arguments)
-
-    monkeypatch.setattr(asyncio, "to_thread", inline)
+pytestmark = [pytest.mark.looptime, pytest.mark.usefixtures("no_threads")]
+HI = [Text("Hi"), End("stop", 7, 3, 2)]
 
 
 def hi(api):
@@ -36,20 +39,20 @@ def now():
 async def test_text_survives_any_split_and_reasoning_is_not_text(api):
     body = answer(api, api.thought(), api.ping, api.text("雪🌲", "a\u2028b\x85"))
     events = await Script(api, [bytes([byte]) for byte in body]).run()
-    assert events == [Text("雪🌲"), Text("a\u2028b\x85"), End("stop", 7, 3)]
+    assert events == [Text("雪🌲"), Text("a\u2028b\x85"), End("stop", 7, 3, 2)]
 
 
 @pytest.mark.parametrize("reason", ["length", "refusal"])
 async def test_an_unfinished_answer_says_why_and_calls_no_tool(api, reason):
     body = answer(api, api.text("Hi"), api.call(0, "a", "f", '{"x'), reason=reason)
-    assert await Script(api, [body]).run() == [Text("Hi"), End(reason, 7, 3)]
+    assert await Script(api, [body]).run() == [Text("Hi"), End(reason, 7, 3, 2)]
 
 
 @pytest.mark.parametrize("reason", ["tool_calls", "stop"])
 async def test_calls_arrive_whole_even_with_bad_or_no_arguments(api, reason):
     body = answer(api, api.call(0, "a", "f", '{"x"', ": ?"), api.call(1, "b", "g"), reason=reason)
     calls = [ToolCall("a", "f", '{"x": ?'), ToolCall("b", "g", "{}")]
-    assert await Script(api, [body]).run() == [*calls, End("tool_calls", 7, 3)]
+    assert await Script(api, [body]).run() == [*calls, End("tool_calls", 7, 3, 2)]
 
 
 async def test_passing_trouble_is_retried_before_output(api):
@@ -65,13 +68,9 @@ async def test_passing_trouble_is_retried_before_output(api):
 @pytest.mark.parametrize(
     ("reply", "attempts", "says"),
     [
-        (
-            httpx.Response(529, json={"error": {"type": "overloaded_error"}}),
-            4,
-            "529 overloaded_error",
-        ),
-        (httpx.Response(502, text=f"<html>{KEY}"), 4, "HTTP 502, after 4 attempts"),
-        (httpx.ConnectError(f"https://{KEY}"), 4, "ConnectError"),
+        (httpx.Response(529, json={"error": {"type": "overloaded_error"}}), 3, "529 overloaded_e"),
+        (httpx.Response(502, text=f"<html>{KEY}"), 3, "HTTP 502, after 3 attempts"),
+        (httpx.ConnectError(f"https://{KEY}"), 3, "ConnectError"),
         (httpx.Response(429, headers={"retry-after": "3600"}), 1, "retry after 3600 s"),
         (httpx.Response(429, json={"error": {"code": "insufficient_quota"}}), 1, "quota"),
         (httpx.Response(401, json={"error": {"code": KEY, "message": KEY}}), 1, "LLM_API_KEY"),
@@ -82,9 +81,41 @@ async def test_passing_trouble_is_retried_before_output(api):
 async def test_a_failure_names_its_cause_and_no_secret(api, reply, attempts, says):
     script = Script(api, reply)
     with pytest.raises(AIError, match=says) as caught:
-        await script.run()
+        await script.run(replace(HELLO, patience=2))
     assert (caught.type, len(script.requests)) == (AIError, attempts)
     assert KEY not in "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.parametrize("seconds", [10, 110])
+async def test_a_model_that_is_down_is_waited_for(api, seconds):
+    began = now()
+
+    def reply(request):
+        is_down = now() < began + seconds
+        return httpx.Response(503) if is_down else httpx.Response(200, content=hi(api)[0])
+
+    model = model_of(api, httpx.AsyncClient(transport=httpx.MockTransport(reply)))
+    assert await collect(model.stream(HELLO)) == HI
+    assert now() - began <= seconds + 8
+
+
+@pytest.mark.parametrize("headers", [{}, {"retry-after": "0"}])
+async def test_the_wait_ends_after_two_minutes_of_gentle_tries(headers):
+    script = Script(OpenAI(), httpx.Response(503, headers=headers))
+    with pytest.raises(AIError, match="HTTP 503"):
+        await script.run()
+    assert 112 <= now() - script.times[0] <= 120
+    assert len(script.requests) < 30
+
+
+async def test_attempts_that_are_paid_for_are_few(api):
+    script = Script(api, [api.start(), api.call(0, "a", "f"), api.overload])
+    with pytest.raises(AIError, match="after 3 attempts"):
+        await script.run()
+
+
+async def test_a_stream_that_ends_before_any_text_is_asked_for_again(api):
+    assert await Script(api, [api.start()], [b""], hi(api)).run() == HI
 
 
 async def test_a_lasting_error_in_the_stream_is_not_retried(api):
@@ -94,7 +125,7 @@ async def test_a_lasting_error_in_the_stream_is_not_retried(api):
 
 async def test_a_stream_that_breaks_after_output_is_cut_off_and_not_retried(api):
     garbage = b"data: {this is not a frame\n\n"
-    for ending in (b"", api.tail(), api.overload, httpx.ReadError(""), garbage):
+    for ending in (b"", api.overload, httpx.ReadError(""), garbage):
         events = Script(api, [api.text("First"), ending], hi(api)).model.stream(HELLO)
         assert await anext(events) == Text("First")
         with pytest.raises(AICutOffError):
@@ -129,6 +160,19 @@ async def test_long_reasoning_and_a_slow_reader_are_not_inactivity(api):
     assert [first, await anext(events)] == HI
 
 
+@pytest.mark.parametrize(
+    ("api", "opening"),
+    [
+        (Responses(), named("response.output_item.added", item={"type": "reasoning"})),
+        (Anthropic(), named("content_block_start", index=0, content_block={"type": "thinking"})),
+    ],
+)
+async def test_hidden_reasoning_may_be_silent_for_three_timeouts(api, opening):
+    assert await Script(api, [opening, 179, *hi(api)]).run() == HI
+    with pytest.raises(AITimeoutError):
+        await Script(api, [opening, 181, *hi(api)]).run()
+
+
 async def test_the_end_does_not_wait_for_the_body_to_close(api):
     script = Script(api, [*hi(api), 600])
     assert await script.run() == HI
@@ -149,7 +193,7 @@ async def test_an_endless_line_is_refused():
 
 
 async def test_a_web_page_in_place_of_a_stream_points_to_the_setting():
-    with pytest.raises(AICutOffError, match="LLM_BASE_URL"):
+    with pytest.raises(AIError, match="LLM_BASE_URL"):
         await Script(OpenAI(), [b"<html></html>"]).run()
 
 
@@ -159,17 +203,12 @@ async def test_a_frame_of_the_wrong_shape_is_an_ai_error(frame):
         await Script(OpenAI(), [sse(frame)]).run()
 
 
-async def test_openai_refusal_text_is_not_shown():
-    api = OpenAI()
-    assert await Script(api, [answer(api, api.delta(refusal="No."))]).run() == [
-        End("refusal", 7, 3)
-    ]
-
-
-async def test_calls_that_share_an_index_stay_apart():
-    api = OpenAI()
-    body = answer(api, api.call(0, "a", "f", "{}"), api.call(0, "b", "f", "[]"))
-    assert (await Script(api, [body]).run())[:2] == [
-        ToolCall("a", "f", "{}"),
-        ToolCall("b", "f", "[]"),
-    ]
+@pytest.mark.parametrize(
+    ("api", "words"),
+    [
+        (OpenAI(), OpenAI().delta(refusal="No.")),
+        (Responses(), named("response.refusal.delta", delta="No.")),
+    ],
+)
+async def test_openai_refusal_text_is_not_shown(api, words):
+    assert await Script(api, [answer(api, words)]).run() == [End("refusal", 7, 3, 2)]

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from driplet.llm import Text, client, hide_reasoning
+from driplet.llm import Text, hide_reasoning, reader
 from tests.llm.streams import HELLO, Server, answer, collect, model_of
 
 
@@ -42,5 +42,5 @@ async def test_the_connection_is_reused_though_the_reader_leaves_at_the_end(api)
             await anext(events)
             await events.aclose()
             loop = asyncio.get_running_loop()
-            await asyncio.gather(*(task for task in client._draining if task.get_loop() is loop))
+            await asyncio.gather(*(task for task in reader._draining if task.get_loop() is loop))
     assert (len(server.requests), len(server.writers)) == (3, 1)

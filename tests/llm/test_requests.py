@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from driplet.llm import AIError, ChatMessage, Request, ToolCall, ToolSpec, open_model
+from driplet.llm.plan import Lessons, Plan
 from driplet.llm.turns import arguments_of, turns_of
-from tests.llm.streams import HELLO, KEY, Anthropic, Bedrock, OpenAI, Script, answer
+from tests.llm.streams import HELLO, KEY, Anthropic, Bedrock, OpenAI, Responses, Script, answer
 
 TOOL = ToolSpec("f", "", {"type": "object"})
 texts = st.sampled_from(["", " \n", "Hi"])
@@ -28,17 +29,34 @@ async def sent(api, request=HELLO, **settings):
     return script.requests[0], json.loads(script.requests[0].content)
 
 
+def turns_for(history, tools=(TOOL,), state_from="m"):
+    return turns_of(Plan(Request(history, tools=tools), "m", "", Lessons()), state_from)[1]
+
+
 @given(st.lists(messages), st.sampled_from([(), (TOOL,)]))
 def test_any_history_becomes_alternating_turns_and_loses_no_text(history, tools):
-    turns = turns_of(Request(history, tools=tools))
+    turns = turns_for(history, tools)
     assert [turn.role for turn in turns] == ["user", "assistant"] * (len(turns) // 2) + ["user"]
-    open_calls = set()
+    open_calls = []
     for turn in turns:
         assert turn.text.strip() or turn.calls or turn.results
-        assert {result.tool_call_id for result in turn.results} == open_calls
-        open_calls = {call.id for call in turn.calls}
+        assert not (turn.texts and turn.results)
+        assert [result.tool_call_id for result in turn.results] == open_calls
+        open_calls = [call.id for call in turn.calls]
         assert tools or not open_calls
+    ids = [call.id for turn in turns for call in turn.calls]
+    assert len(ids) == len(set(ids))
     assert repr(turns).count("Hi") == repr(history).count("Hi")
+
+
+@given(st.lists(messages))
+def test_a_signed_round_comes_after_exactly_the_turns_that_it_answered(history):
+    state = {"source": "m", "parts": [{"signature": "s"}, {"call": 0}]}
+    signed = ChatMessage("assistant", tool_calls=[ToolCall("a", "f", "{}")], provider_state=state)
+    asked, after = turns_for(history), turns_for([*history, signed])
+    assert after[:-2] == asked
+    assert after[-2].parts == state["parts"]
+    assert not turns_for([*history, signed], state_from="another model")[-2].parts
 
 
 @pytest.mark.parametrize("text", ["", "{", "[]", '{"x": NaN}', '{"x": 1e999}', "[" * 9999], ids=len)
@@ -53,7 +71,11 @@ async def test_an_untidy_history_is_accepted(api):
         ChatMessage("user", "\ud83d"),
     ]
     _, body = await sent(api, Request(history, system=" ", tools=[TOOL]))
-    assert [message["role"] for message in body["messages"]] == ["user", "assistant", "user"]
+    assert [message["role"] for message in body.get("messages") or body["input"]] == [
+        "user",
+        "assistant",
+        "user",
+    ]
     assert "system" not in body
 
 
@@ -67,6 +89,7 @@ async def test_an_untidy_history_is_accepted(api):
             "http://llm.test/v1/chat/completions?v=1",
             {"max_tokens"},
         ),
+        (Responses(), "", "https://api.openai.com/v1/responses", {"max_output_tokens"}),
         (Anthropic(), "", "https://api.anthropic.com/v1/messages", {"max_tokens"}),
     ],
 )
@@ -75,14 +98,42 @@ async def test_each_server_gets_the_cap_it_obeys(api, base_url, url, caps):
     assert (request.url, {name for name in body if body[name] == 2048}) == (url, caps)
 
 
-async def test_a_gateway_that_refuses_max_tokens_gets_the_new_name_from_then_on():
-    error = {"code": "unsupported_parameter", "message": "Use 'max_completion_tokens'."}
-    replies = httpx.Response(400, json={"error": error}), [answer(OpenAI())]
-    script = Script(OpenAI(), *replies, LLM_BASE_URL="http://llm.test/v1")
-    await script.run()
-    await script.run()
-    caps = [json.loads(one.content).get("max_completion_tokens") for one in script.requests]
-    assert caps == [None, 2048, 2048]
+@pytest.mark.parametrize(
+    ("api", "settings", "path"),
+    [
+        (Responses(), {"LLM_API": ""}, "/v1/responses"),
+        (OpenAI(), {"LLM_API": "", "LLM_BASE_URL": "http://llm.test"}, "/chat/completions"),
+        (Responses(), {"LLM_API": " Responses", "LLM_BASE_URL": "http://llm.test"}, "/responses"),
+    ],
+)
+async def test_openai_gets_responses_and_other_servers_chat_unless_told(api, settings, path):
+    request, body = await sent(api, **settings)
+    assert request.url.path == path
+    assert body.get("store") is (False if "responses" in path else None)
+
+
+@pytest.mark.parametrize(
+    ("api", "effort", "fields"),
+    [
+        (OpenAI(), "MAX", {"reasoning_effort": "max"}),
+        (Responses(), "none", {"reasoning": {"effort": "none"}}),
+        (
+            Anthropic(),
+            "high",
+            {"output_config": {"effort": "high"}, "thinking": {"type": "adaptive"}},
+        ),
+        (
+            Anthropic(),
+            "none",
+            {"output_config": {"effort": "low"}, "thinking": {"type": "disabled"}},
+        ),
+        (Bedrock(), "minimal", {"outputConfig": {"effort": "low"}}),
+    ],
+)
+async def test_effort_is_sent_in_each_apis_words_and_only_if_set(api, effort, fields):
+    (_, plain), (_, body) = await sent(api), await sent(api, LLM_EFFORT=effort)
+    assert body == plain | fields
+    assert not plain.keys() & fields.keys()
 
 
 async def test_extra_adds_and_removes_fields_and_keeps_the_cap():
@@ -111,6 +162,8 @@ async def test_a_custom_server_needs_no_key():
         ("LLM_PROVIDER", ""),
         ("LLM_PROVIDER", KEY),
         ("LLM_MODEL", " "),
+        ("LLM_API", KEY),
+        ("LLM_EFFORT", KEY),
         ("LLM_API_KEY", ""),
         ("LLM_API_KEY", f"{KEY}\nx"),
         ("LLM_BASE_URL", KEY),

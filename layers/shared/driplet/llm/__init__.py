@@ -1,4 +1,4 @@
-"""Language models: three providers that take the same request and give the same events."""
+"""Language models: four APIs that take the same request and give the same events."""
 
 from driplet.llm.base import (
     ChatMessage,

@@ -5,18 +5,15 @@ from collections.abc import Iterator
 
 import httpx
 
-from driplet.llm.base import EndReason, Request
+from driplet.llm.answer import Answer, Json
+from driplet.llm.base import EndReason, ToolCall
+from driplet.llm.caching import cache_marks
+from driplet.llm.failures import Failure, stream_failure
+from driplet.llm.plan import Plan
 from driplet.llm.turns import Turn, arguments_of, result_text, turns_of
-from driplet.llm.wire import (
-    Answer,
-    Failure,
-    Json,
-    WireFormat,
-    merge,
-    post,
-    sse_frames,
-    stream_failure,
-)
+from driplet.llm.wire import WireFormat, merge, post, sse_frames
+
+CLAUDE_EFFORTS = ("low", "medium", "high", "xhigh", "max")
 
 _REASONS: dict[str, EndReason] = {
     "max_tokens": "length",
@@ -24,7 +21,7 @@ _REASONS: dict[str, EndReason] = {
     "pause_turn": "length",
     "refusal": "refusal",
 }
-_USAGE = ("output_tokens", "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+_MARK = {"cache_control": {"type": "ephemeral"}}
 
 
 class Wire(WireFormat):
@@ -32,59 +29,104 @@ class Wire(WireFormat):
     frames = staticmethod(sse_frames)
 
     def __init__(self, key: str, base_url: str) -> None:
-        self._headers = {"anthropic-version": "2026-10-21"}
-        if key:
-            self._headers["authorization"] = f"Bearer {key}"
+        self._headers = {"authorization": f"Bearer {key}"} if key else {}
         if key and base_url:
             # Some other hosts of this API, such as Foundry, read the key from here.
             self._headers["x-api-key"] = key
         self._base_url = base_url or "https://api.anthropic.com"
 
-    async def encode(self, request: Request, model: str) -> httpx.Request:
+    async def encode(self, plan: Plan) -> httpx.Request:
+        request = plan.request
+        system, turns = turns_of(plan, self.source(plan))
+        marks = cache_marks(plan, turns)
+        contents = [list(_blocks(turn)) for turn in turns]
+        for number in marks.turns:
+            contents[number][-1] |= _MARK
+        effort = plan.effort(CLAUDE_EFFORTS)
+        # This version of the API has no temperature.
         body: Json = {
-            "model": model,
-            "system": request.system if request.system.strip() else None,
+            "model": plan.model,
+            "system": system or None,
             "messages": [
-                {"role": turn.role, "content": list(_blocks(turn))} for turn in turns_of(request)
+                {"role": turn.role, "content": content}
+                for turn, content in zip(turns, contents, strict=True)
             ],
-            "max_tokens": request.max_tokens,
-            "temperature": request.temperature,
+            "max_tokens": plan.max_tokens,
+            "thinking": thinking_setting(plan),
+            "output_config": effort and {"effort": effort},
             "stream": True,
         }
+        if system and marks.system:
+            body["system"] = [{"type": "text", "text": system} | _MARK]
         if request.tools:
             body["tools"] = [
                 {"name": t.name, "description": t.description, "input_schema": dict(t.parameters)}
                 for t in request.tools
             ]
             body["tool_choice"] = None if request.allow_tools else {"type": "none"}
-        return post(self._base_url, "/v1/messages", self._headers, merge(body, request.extra))
+        version = "2026-10-21" if plan.assumes("the newest version") else "2023-06-01"
+        headers = self._headers | {"anthropic-version": version}
+        return post(self._base_url, "/v1/messages", headers, merge(body, request.extra))
 
     def read(self, frame: Json, answer: Answer) -> str | None:
         match frame:
             case {"error": error} if error:
                 raise stream_failure(error)
             case {"type": "message_start"}:
-                answer.count(frame["message"].get("usage"), *_USAGE)
-            case {"content_block": {"type": "tool_use", "id": str(id), "name": str(name)}}:
-                answer.start_call(frame["index"], id, name)
+                _count(frame["message"].get("usage"), answer)
+            case {"content_block": block}:
+                return _start_block(frame["index"], block, answer)
             case {"delta": {"type": "text_delta", "text": str(text)}}:
+                answer.part(frame["index"]).extend("text", text)
                 return text or None
-            case {"content_block": {"type": "text", "text": str(text)}}:
-                return text
+            case {"delta": {"type": "thinking_delta" | "signature_delta" as kind}}:
+                name = kind.removesuffix("_delta")
+                answer.part(frame["index"]).extend(name, frame["delta"][name])
             # Tools that run at Anthropic stream their input too, but are not ours to call.
             case {"delta": {"partial_json": str(piece)}} if frame["index"] in answer.call_at:
                 answer.call_at[frame["index"]].arguments.append(piece)
+            case {"type": "content_block_stop"}:
+                answer.thinking = False
             case {"type": "message_delta"}:
-                answer.count(frame.get("usage"), *_USAGE)
+                _count(frame.get("usage"), answer)
                 if reason := frame["delta"].get("stop_reason"):
                     if reason == "schema_enforcement_failed":
-                        raise Failure(f"stop reason {reason}")
+                        raise Failure(f"stop reason {reason}", "fumble")
                     answer.reason = _REASONS.get(reason, "stop")
             case {"type": "message_stop"}:
                 answer.complete = True
             case _ if not frame.get("type", "").startswith("content_block"):
                 return None
         return ""
+
+
+def thinking_setting(plan: Plan) -> Json | None:
+    thinks = plan.thinks()
+    return None if thinks is None else {"type": "adaptive" if thinks else "disabled"}
+
+
+def _start_block(index: int, block: Json, answer: Answer) -> str:
+    kind = block["type"]
+    answer.thinking = kind == "thinking"
+    if kind == "tool_use":
+        answer.start_call(index, block["id"], block["name"])
+    elif kind in ("text", "thinking", "redacted_thinking"):
+        answer.has_state |= kind != "text"
+        part = answer.part(index)
+        part.fields["type"] = kind
+        for name in block.keys() & {"text", "thinking", "signature", "data"}:
+            part.extend(name, block[name] or "")
+    return str(block["text"]) if kind == "text" else ""
+
+
+def _count(usage: Json | None, answer: Answer) -> None:
+    if usage:
+        answer.count(
+            input=usage.get("input_tokens"),
+            output=usage.get("output_tokens"),
+            cache_read=usage.get("cache_read_input_tokens"),
+            cache_write=usage.get("cache_creation_input_tokens"),
+        )
 
 
 def _blocks(turn: Turn) -> Iterator[Json]:
@@ -99,7 +141,11 @@ def _blocks(turn: Turn) -> Iterator[Json]:
         data = b64encode(image.data).decode()
         source = {"type": "base64", "media_type": image.media_type, "data": data}
         yield {"type": "image", "source": source}
-    if turn.texts:
+    if turn.texts and not turn.parts:
         yield {"type": "text", "text": turn.text}
-    for call in turn.calls:
-        yield {"type": "tool_use", "id": call.id, "name": call.name, "input": arguments_of(call)}
+    # The API refuses blank text blocks, even those that it wrote.
+    yield from (block for block in turn.replay(_call) if block.get("text", "-").strip())
+
+
+def _call(call: ToolCall) -> Json:
+    return {"type": "tool_use", "id": call.id, "name": call.name, "input": arguments_of(call)}

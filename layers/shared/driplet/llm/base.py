@@ -62,6 +62,8 @@ class Request:
     # How many leading messages will begin the next turn's request too. Cache marks follow from
     # it. None means that there is no next turn.
     stable_messages: int | None = None
+    # Seconds for which a model that is down is waited for, before its first token.
+    patience: float = 120.0
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ for a silent model cannot be interrupted, so stopping it would leave a thread an
 
 import asyncio
 import json
+from base64 import b64decode
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from functools import cached_property
 from typing import Any, NoReturn
@@ -16,9 +17,14 @@ from botocore.config import Config
 from botocore.eventstream import EventStreamBuffer, ParserError
 from botocore.exceptions import BotoCoreError, ClientError
 
-from driplet.llm.base import EndReason, Request, ToolSpec
-from driplet.llm.turns import Turn, arguments_of, result_text, turns_of
-from driplet.llm.wire import Answer, Failure, Json, WireFormat, merge, stream_failure
+from driplet.llm.answer import Answer, Json
+from driplet.llm.anthropic import CLAUDE_EFFORTS, thinking_setting
+from driplet.llm.base import EndReason, ToolCall, ToolSpec
+from driplet.llm.caching import cache_marks
+from driplet.llm.failures import Failure, stream_failure
+from driplet.llm.plan import Plan
+from driplet.llm.turns import Turn, arguments_of, forbid_calls, result_text, turns_of
+from driplet.llm.wire import WireFormat, merge
 
 _REASONS: dict[str, EndReason] = {
     "max_tokens": "length",
@@ -26,9 +32,7 @@ _REASONS: dict[str, EndReason] = {
     "guardrail_intervened": "refusal",
     "content_filtered": "refusal",
 }
-_USAGE = ("outputTokens", "inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens")
-# Converse has no tool choice that forbids calls.
-_NO_MORE_TOOLS = "Do not call any more tools. Answer with what you already know."
+_MARK = {"cachePoint": {"type": "default"}}
 
 
 class _Signed(Exception):
@@ -60,19 +64,28 @@ class Wire(WireFormat):
         client.meta.events.register("before-send.bedrock-runtime.ConverseStream", _intercept)
         return client
 
-    async def encode(self, request: Request, model: str) -> httpx.Request:
-        system = [request.system] if request.system.strip() else []
+    async def encode(self, plan: Plan) -> httpx.Request:
+        request = plan.request
+        system, turns = turns_of(plan, self.source(plan))
+        # Converse has no tool choice that forbids calls.
         if request.tools and not request.allow_tools:
-            system.append(_NO_MORE_TOOLS)
-        temperature = {"temperature": request.temperature}
+            forbid_calls(turns)
+        # Nova refuses a mark after a tool's call or result.
+        marks = cache_marks(plan, turns, questions_only="nova" in plan.model)
+        effort = plan.effort(CLAUDE_EFFORTS)
+        thinking = thinking_setting(plan) if "claude" in plan.model else None
+        temperature = {"temperature": plan.temperature()}
         body = {
-            "modelId": model,
-            "system": [{"text": text} for text in system] or None,
+            "modelId": plan.model,
+            "system": [{"text": system}, *[_MARK] * marks.system] if system else None,
             "messages": [
-                {"role": turn.role, "content": list(_blocks(turn))} for turn in turns_of(request)
+                {"role": turn.role, "content": [*_blocks(turn), *[_MARK] * (number in marks.turns)]}
+                for number, turn in enumerate(turns)
             ],
-            "inferenceConfig": merge({"maxTokens": request.max_tokens}, temperature),
+            "inferenceConfig": merge({"maxTokens": plan.max_tokens}, temperature),
             "toolConfig": {"tools": list(map(_tool, request.tools))} if request.tools else None,
+            "outputConfig": effort and {"effort": effort},
+            "additionalModelRequestFields": thinking and {"thinking": thinking},
         }
         return await asyncio.to_thread(self._sign, merge(body, request.extra))
 
@@ -83,7 +96,7 @@ class Wire(WireFormat):
             return signed.request
         except (BotoCoreError, ClientError) as error:
             # Only the type: a validation error quotes the values.
-            raise Failure(f"boto3 raised {type(error).__name__}") from None
+            raise Failure(f"boto3 raised {type(error).__name__}", words=str(error)) from None
         raise AssertionError("boto3 sent the request itself")
 
     async def frames(self, body: AsyncIterator[bytes]) -> AsyncGenerator[Json, None]:
@@ -94,7 +107,8 @@ class Wire(WireFormat):
                 for message in buffer:
                     headers = message.headers
                     if error := headers.get(":exception-type") or headers.get(":error-code"):
-                        raise stream_failure({"type": error})
+                        words = message.payload.decode(errors="replace")
+                        raise stream_failure({"type": error, "message": words})
                     yield {headers[":event-type"]: json.loads(message.payload)}
             except ParserError:
                 raise Failure("unreadable stream") from None
@@ -104,17 +118,27 @@ class Wire(WireFormat):
             case {"contentBlockStart": {"start": {"toolUse": tool}, "contentBlockIndex": index}}:
                 if tool.get("type") != "server_tool_use":
                     answer.start_call(index, tool["toolUseId"], tool["name"])
-            case {"contentBlockDelta": {"delta": {"text": str(text)}}}:
+            case {"contentBlockDelta": {"delta": {"text": str(text)}} as block}:
+                answer.part(block.get("contentBlockIndex")).extend("text", text)
                 return text or None
             case {"contentBlockDelta": {"delta": delta, "contentBlockIndex": index}}:
                 if "toolUse" in delta and index in answer.call_at:
                     answer.call_at[index].arguments.append(delta["toolUse"]["input"])
+                for name, piece in delta.get("reasoningContent", {}).items():
+                    answer.part(index).extend("thought" if name == "text" else name, piece)
+                    answer.has_state = True
             case {"messageStop": {"stopReason": reason}}:
                 if reason in ("malformed_model_output", "malformed_tool_use"):
-                    raise Failure(f"stop reason {reason}")
+                    raise Failure(f"stop reason {reason}", "fumble")
                 answer.reason = _REASONS.get(reason, "stop")
             case {"metadata": metadata}:
-                answer.count(metadata.get("usage"), *_USAGE)
+                usage = metadata.get("usage") or {}
+                answer.count(
+                    input=usage.get("inputTokens"),
+                    output=usage.get("outputTokens"),
+                    cache_read=usage.get("cacheReadInputTokens"),
+                    cache_write=usage.get("cacheWriteInputTokens"),
+                )
                 answer.complete = answer.reason is not None
             case _:
                 return None
@@ -133,7 +157,19 @@ def _blocks(turn: Turn) -> Iterator[Json]:
     for image in turn.images:
         kind = image.media_type.removeprefix("image/")
         yield {"image": {"format": kind, "source": {"bytes": image.data}}}
-    if turn.texts:
+    if turn.texts and not turn.parts:
         yield {"text": turn.text}
-    for call in turn.calls:
-        yield {"toolUse": {"toolUseId": call.id, "name": call.name, "input": arguments_of(call)}}
+    for part in turn.replay(_call):
+        if "redactedContent" in part:
+            # boto3 encodes it again.
+            yield {"reasoningContent": {"redactedContent": b64decode(part["redactedContent"])}}
+        elif "thought" in part or "signature" in part:
+            signature = {"signature": part.get("signature")}
+            reasoning = merge({"text": part.get("thought", "")}, signature)
+            yield {"reasoningContent": {"reasoningText": reasoning}}
+        elif part.get("text", "-").strip():
+            yield part
+
+
+def _call(call: ToolCall) -> Json:
+    return {"toolUse": {"toolUseId": call.id, "name": call.name, "input": arguments_of(call)}}

@@ -1,202 +1,189 @@
-"""Sends a request in any wire format. Retries, timeouts and closing are decided only here."""
+"""Gets one answer in any wire format. Whether and when to ask again is decided only here."""
 
 import asyncio
-import json
+import logging
 import random
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from contextlib import aclosing, suppress
-from itertools import count
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import aclosing
+from dataclasses import replace
 
 import httpx
 
-from driplet.llm.base import Event, Request, Text
-from driplet.llm.errors import AICutOffError, AIError, AITimeoutError
-from driplet.llm.wire import Answer, Failure, WireFormat, error_label
+from driplet.llm.base import End, Event, Request, Retract, Text
+from driplet.llm.errors import (
+    AICutOffError,
+    AIError,
+    AITimeoutError,
+    ContextFullError,
+    ImagesRefusedError,
+)
+from driplet.llm.failures import Failure, http_failure
+from driplet.llm.plan import SMALLEST_CAP, Lessons, Plan
+from driplet.llm.reader import Reader, read_complaint
+from driplet.llm.reasoning import AnswerWatch
+from driplet.llm.wire import WireFormat
 
-ATTEMPTS = 4
+logger = logging.getLogger(__name__)
+
 FIRST_BACKOFF = 0.5
-# Asked to wait longer, we fail at once: someone is watching the chat.
-LONGEST_RETRY_AFTER = 20.0
+LONGEST_BACKOFF = 8.0
+# An attempt that the model had begun on is paid for, so only this many are made.
+PAID_ATTEMPTS = 3
 CONNECT_TIMEOUT = 5.0
-# How long what follows the end reason may take: first the token counts, then the body's end.
-TAIL_TIMEOUT = 2.0
-MAX_FRAME_BYTES = 4 * 2**20
-MAX_COMPLAINT_BYTES = 2**16
 
-_HINTS = {
-    401: "check LLM_API_KEY",
-    403: "check that the key or role may use LLM_MODEL",
-    404: "check LLM_MODEL and LLM_BASE_URL",
-}
 _DROPPED = (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError)
-# What reading a frame of the wrong shape raises.
-_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
-
-# The event loop keeps only weak references to its tasks.
-_draining: set[asyncio.Task[None]] = set()
 
 
 class Client:
-    def __init__(self, wire: WireFormat, model: str, http: Callable[[], httpx.AsyncClient]) -> None:
-        self._wire = wire
+    def __init__(
+        self,
+        wires: Sequence[WireFormat],
+        model: str,
+        effort: str,
+        http: Callable[[], httpx.AsyncClient],
+    ) -> None:
+        """A second wire is for a server that refuses the first."""
+        self._wires = wires
         self._model = model
+        self._effort = effort
         self._http = http
+        self._lessons: defaultdict[str, Lessons] = defaultdict(Lessons)
+
+    @property
+    def refused(self) -> list[str]:
+        """What the configured model has refused so far, and is no longer sent."""
+        lessons = self._lessons[self._model]
+        cap = [f"more than {lessons.highest_cap} tokens"] if lessons.highest_cap else []
+        return sorted(lessons.refuted) + cap
 
     async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
-        name, started = self._wire.name, False
-        for attempt in count(1):
-            try:
-                async with aclosing(self._attempt(request, attempt)) as events:
-                    async for event in events:
-                        started = True
-                        yield event
-                return
-            except TimeoutError:
-                raise AITimeoutError(f"{name}: no progress for {request.timeout:g} s") from None
-            except Failure as failure:
-                if started:
-                    raise AICutOffError(f"{name}: {failure}") from None
-                wait = failure.wait
-                if wait is None:
-                    wait = FIRST_BACKOFF * 2 ** (attempt - 1) * random.uniform(0.75, 1)
-                if not failure.retry or attempt == ATTEMPTS or wait > LONGEST_RETRY_AFTER:
-                    tries = f", after {attempt} attempts" if attempt > 1 else ""
-                    raise AIError(f"{name}: {failure}{tries}") from None
-            await asyncio.sleep(wait)
-
-    async def _attempt(self, request: Request, attempt: int) -> AsyncGenerator[Event, None]:
-        async with asyncio.timeout(request.timeout):
-            response = await self._send(request, attempt)
-        reader = _Reader(self._wire, response)
-        try:
-            while text := await reader.next_text(request.timeout):
-                yield Text(text)
-        finally:
-            await reader.release()
-        if not reader.answer.reason:
-            hint = "" if reader.saw_frame else " and no events (check LLM_BASE_URL)"
-            raise AICutOffError(f"{self._wire.name}: the stream ended with no end reason{hint}")
-        for event in reader.answer.closing_events():
-            yield event
-
-    async def _send(self, request: Request, attempt: int) -> httpx.Response:
         model = request.model or self._model
-        outgoing = await self._wire.encode(request, model)
+        lessons = self._lessons[model]
+        plan, retries = Plan(request, model, self._effort, lessons), _Retries(request.patience)
+        # The end of an attempt that was all reasoning.
+        wasted: End | None = None
+        while True:
+            takes_first = len(self._wires) == 1 or plan.assumes("chat completions")
+            wire = self._wires[0 if takes_first else 1]
+            watch, reader = AnswerWatch(hold=lessons.starts_in_reasoning), None
+            try:
+                async with asyncio.timeout(request.timeout):
+                    reader = Reader(wire, await self._send(wire, plan, retries.count))
+                async with aclosing(_texts(reader, watch, request.timeout)) as texts:
+                    async for text in texts:
+                        yield text
+            except TimeoutError:
+                silence = f"no progress for {request.timeout:g} s"
+                raise AITimeoutError(f"{wire.name}: {silence}") from None
+            except Failure as failure:
+                if failure.kind == "policy":
+                    yield End("refusal")
+                    return
+                if watch.answered:
+                    raise AICutOffError(f"{wire.name}: {failure}") from None
+                paid = bool(reader and (reader.answer.parts or watch.saw_text))
+                if not plan.mend(failure):
+                    error = _error(failure, request, f"{wire.name}: {failure}{retries}")
+                    if type(error) is not AIError or not await retries.wait(failure, paid=paid):
+                        raise error from None
+            else:
+                plan.succeeded()
+                calls, end = reader.answer.closing_events(wire.source(plan))
+                if end.reason != "length" or watch.answered:
+                    lessons.starts_in_reasoning = watch.started_in_reasoning
+                    if held := watch.release():
+                        yield Text(held)
+                    for call in calls:
+                        yield call
+                    yield _with_counts_of(wasted, end)
+                    return
+                if wasted:
+                    raise _no_room(wire, plan, end)
+                logger.warning("The model used its %d tokens before answering", plan.max_tokens)
+                wasted = end
+                plan.make_room()
+            if watch.passed_text:
+                yield Retract()
+
+    async def _send(self, wire: WireFormat, plan: Plan, retries: int) -> httpx.Response:
+        outgoing = await wire.encode(plan)
         outgoing.extensions["timeout"] = httpx.Timeout(None, connect=CONNECT_TIMEOUT).as_dict()
         try:
             # A redirect would take the key to another host.
             response = await self._http().send(outgoing, stream=True, follow_redirects=False)
         except httpx.RequestError as error:
             # After a Lambda thaws, its pooled connections may be dead though the server is well.
-            stale = isinstance(error, _DROPPED) and attempt <= 2
-            raise Failure(type(error).__name__, retry=True, wait=0 if stale else None) from None
+            stale = isinstance(error, _DROPPED) and retries < 2
+            raise Failure(type(error).__name__, "down", wait=0 if stale else None) from None
         if response.is_success:
             return response
-        complaint = await _read_complaint(response)
-        failure = _http_failure(response, complaint)
-        if response.status_code == 400 and self._wire.adapt(outgoing, model, complaint):
-            failure.retry, failure.wait = True, 0
-        raise failure
+        raise http_failure(response, await read_complaint(response))
 
 
-class _Reader:
-    """Reads one successful response."""
+class _Retries:
+    """Waits out passing trouble, for `patience` seconds from the first sign of it."""
 
-    def __init__(self, wire: WireFormat, response: httpx.Response) -> None:
-        self.answer = Answer()
-        self.saw_frame = False
-        self._wire = wire
-        self._response = response
-        self._unframed_bytes = 0
-        self._frames = wire.frames(self._body())
+    def __init__(self, patience: float) -> None:
+        self.count = 0
+        self._paid = 0
+        self._patience = patience
+        self._since: float | None = None
 
-    async def next_text(self, timeout: float) -> str:
-        """The next piece of text, or "" at the end. The caller's own time is not on the clock."""
-        try:
-            return await self._read(timeout)
-        except (TimeoutError, Failure):
-            # After the end reason, only the token counts can be lost.
-            if self.answer.reason:
-                return ""
-            raise
+    def __str__(self) -> str:
+        return f", after {self.count + 1} attempts" if self.count else ""
 
-    async def _read(self, timeout: float) -> str:
-        def deadline() -> float:
-            patience = min(timeout, TAIL_TIMEOUT) if self.answer.reason else timeout
-            return asyncio.get_running_loop().time() + patience
-
-        try:
-            async with asyncio.timeout_at(deadline()) as silence:
-                async for frame in self._frames:
-                    self.saw_frame, self._unframed_bytes = True, 0
-                    text = self._wire.read(frame, self.answer)
-                    if not isinstance(text, str | None):
-                        raise TypeError
-                    if text or self.answer.complete:
-                        return text or ""
-                    if text is not None:
-                        silence.reschedule(deadline())
-        except httpx.RequestError as error:
-            raise Failure(type(error).__name__, retry=True) from None
-        except _MALFORMED:
-            raise Failure("unreadable stream") from None
-        return ""
-
-    async def _body(self) -> AsyncIterator[bytes]:
-        async for chunk in self._response.aiter_bytes():
-            if self._unframed_bytes > MAX_FRAME_BYTES:
-                raise Failure(f"an event of over {MAX_FRAME_BYTES} bytes")
-            self._unframed_bytes += len(chunk)
-            yield chunk
-
-    async def release(self) -> None:
-        """Only a body read to its end frees the connection for reuse; nobody waits for that."""
-        if self.answer.complete:
-            task = asyncio.create_task(self._drain())
-            _draining.add(task)
-            task.add_done_callback(_draining.discard)
-        else:
-            await self._close()
-
-    async def _drain(self) -> None:
-        try:
-            with suppress(TimeoutError, Failure, httpx.RequestError, *_MALFORMED):
-                async with asyncio.timeout(TAIL_TIMEOUT):
-                    async for _ in self._frames:
-                        pass
-        finally:
-            await self._close()
-
-    async def _close(self) -> None:
-        await self._response.aclose()
-        await self._frames.aclose()
+    async def wait(self, failure: Failure, *, paid: bool) -> bool:
+        """False, at once, if another attempt would be of no use."""
+        now = asyncio.get_running_loop().time()
+        self._since = now if self._since is None else self._since
+        self._paid += paid or failure.kind == "fumble"
+        pause = min(FIRST_BACKOFF * 2**self.count, LONGEST_BACKOFF) * random.uniform(0.75, 1)
+        # A server that always says "retry at once" would otherwise be hammered.
+        if failure.wait is not None:
+            pause = failure.wait if self.count < 2 else max(pause, failure.wait)
+        too_late = now + pause > self._since + self._patience
+        if failure.kind not in ("down", "fumble") or self._paid == PAID_ATTEMPTS or too_late:
+            return False
+        self.count += 1
+        await asyncio.sleep(pause)
+        return True
 
 
-async def _read_complaint(response: httpx.Response) -> bytes:
-    """As much of an error's body as comes soon. The status alone is enough to act on."""
-    complaint = bytearray()
-    async with aclosing(response):
-        with suppress(TimeoutError, httpx.RequestError):
-            async with asyncio.timeout(TAIL_TIMEOUT):
-                async for chunk in response.aiter_bytes():
-                    complaint += chunk
-                    if len(complaint) > MAX_COMPLAINT_BYTES:
-                        break
-    return bytes(complaint)
+async def _texts(reader: Reader, watch: AnswerWatch, timeout: float) -> AsyncGenerator[Text, None]:
+    try:
+        while text := await reader.next_text(timeout):
+            if text := watch.feed(text):
+                yield Text(text)
+    finally:
+        await reader.release()
+    if not reader.answer.reason:
+        raise reader.why_unfinished()
 
 
-def _http_failure(response: httpx.Response, complaint: bytes) -> Failure:
-    status, wait = response.status_code, None
-    label = error_label({"type": response.headers.get("x-amzn-errortype", "").partition(":")[0]})
-    with suppress(*_MALFORMED):
-        label = label or error_label(json.loads(complaint)["error"])
-    what = f"HTTP {status} {label}".strip()
-    if status in _HINTS:
-        what += f" ({_HINTS[status]})"
-    retry_after = response.headers.get("retry-after", "")
-    if retry_after.replace(".", "", 1).isdecimal():
-        wait = float(retry_after)
-        what += f" (retry after {wait:g} s)"
-    # An account that is out of credit also answers 429.
-    retry = (status in (408, 429) or status >= 500) and "insufficient_quota" not in label
-    return Failure(what, retry=retry, wait=wait)
+def _error(failure: Failure, request: Request, what: str) -> AIError:
+    if failure.may_be_images and any(message.images for message in request.messages):
+        return ImagesRefusedError(what)
+    if failure.kind == "context":
+        return ContextFullError(f"{what} (the request is too long for the model)")
+    return AIError(what)
+
+
+def _no_room(wire: WireFormat, plan: Plan, end: End) -> AIError:
+    what = f"{wire.name}: finish reason length before any answer, twice"
+    # It stopped far short of the cap, so the limit that it met was the context's.
+    if end.output_tokens < plan.max_tokens // 2 and end.input_tokens > SMALLEST_CAP:
+        return ContextFullError(f"{what} (the context leaves no room for one)")
+    advice = f"reasoning used {plan.max_tokens} tokens; lower LLM_EFFORT or raise LLM_MAX_TOKENS"
+    return AIError(f"{what} ({advice})")
+
+
+def _with_counts_of(wasted: End | None, end: End) -> End:
+    if not wasted:
+        return end
+    return replace(
+        end,
+        input_tokens=end.input_tokens + wasted.input_tokens,
+        output_tokens=end.output_tokens + wasted.output_tokens,
+        cached_tokens=end.cached_tokens + wasted.cached_tokens,
+    )

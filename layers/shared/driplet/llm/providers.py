@@ -6,8 +6,10 @@ from importlib import import_module
 import httpx
 
 from driplet.llm.base import Model
+from driplet.llm.plan import EFFORTS
 
 PROVIDERS = ("openai", "anthropic", "bedrock")
+APIS = ("responses", "chat")
 
 
 def open_model(settings: Mapping[str, str], http: Callable[[], httpx.AsyncClient]) -> Model:
@@ -20,10 +22,15 @@ def open_model(settings: Mapping[str, str], http: Callable[[], httpx.AsyncClient
         for setting in ("LLM_PROVIDER", "LLM_MODEL", "LLM_API_KEY", "LLM_BASE_URL")
     )
     provider = provider.lower()
+    api, effort = (settings.get(name, "").strip().lower() for name in ("LLM_API", "LLM_EFFORT"))
     if provider not in PROVIDERS:
         raise ValueError(f"Set LLM_PROVIDER to one of: {', '.join(PROVIDERS)}")
     if not name:
         raise ValueError(f"Set LLM_MODEL to the id of a model at {provider}")
+    if api and api not in APIS:
+        raise ValueError(f"Set LLM_API to one of: {', '.join(APIS)}. A key goes in LLM_API_KEY")
+    if effort and effort not in EFFORTS:
+        raise ValueError(f"Set LLM_EFFORT to one of: {', '.join(EFFORTS)}")
     if base_url and not _is_web_url(base_url):
         raise ValueError("LLM_BASE_URL must be a URL that starts with https:// or http://")
     if provider != "bedrock":
@@ -35,8 +42,12 @@ def open_model(settings: Mapping[str, str], http: Callable[[], httpx.AsyncClient
     # Imported late: Bedrock's module loads boto3, which is slow.
     from driplet.llm.client import Client
 
-    wire = import_module(f"driplet.llm.{provider}").Wire(key, base_url)
-    return Client(wire, name, http)
+    modules = [provider]
+    if provider == "openai" and api != "chat":
+        # Left to us, a compatible server gets chat completions until it asks for the other API.
+        modules = ["openai", "responses"] if base_url and not api else ["responses"]
+    wires = [import_module(f"driplet.llm.{module}").Wire(key, base_url) for module in modules]
+    return Client(wires, name, effort, http)
 
 
 def _is_web_url(text: str) -> bool:
