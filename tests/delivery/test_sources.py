@@ -1,6 +1,7 @@
 """Every kind of source, wrong input, and a target of the author's own."""
 
 import asyncio
+import contextlib
 import io
 import subprocess
 import sys
@@ -27,6 +28,10 @@ async def async_bytes():
         yield bytes([byte])
 
 
+async def awaited():
+    return async_bytes()
+
+
 @pytest.mark.parametrize(
     "source",
     [
@@ -38,6 +43,10 @@ async def async_bytes():
         lambda: io.BytesIO(TEXT.encode("utf-8-sig")),
         stream_reader,
         async_bytes,
+        awaited,
+        lambda: [None, TEXT, None],
+        lambda: contextlib.closing(io.StringIO(TEXT)),
+        lambda: contextlib.aclosing(async_bytes()),
     ],
 )
 async def test_every_kind_of_source_gives_the_same_text(source):
@@ -104,7 +113,7 @@ def test_the_keywords_are_the_options():
     assert StreamKeywords.__annotations__.keys() == vars(StreamOptions()).keys()
 
 
-@pytest.mark.parametrize(("source", "message"), [(7, "not int"), ([None], "not NoneType")])
+@pytest.mark.parametrize(("source", "message"), [(7, "not int"), ([1.5], "not float")])
 async def test_a_wrong_source_is_named(source, message):
     with pytest.raises(TypeError, match=message):
         await stream_text(MockChannel(), source)

@@ -1,28 +1,33 @@
-"""Reads every kind of source as one async sequence of text and statuses."""
+"""Reads every kind of source as one async sequence of a reply's parts."""
 
 import asyncio
 import codecs
-import contextvars
 import inspect
-import io
-import threading
-from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Iterator
-from contextlib import aclosing, suppress
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Iterable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, aclosing
 from typing import Any, Protocol, runtime_checkable
 
-from driplet.chat.parts import Status
+from driplet.chat.parts import Part, Shortfall, Status, Usage
+from driplet.sources import blocking, runs
 
-Fragment = str | bytes | Status
-
-_READ_SIZE = 4096
-_READ_AHEAD = 256
+# Each is handled here, so a source that yields only these loads no framework's reader.
+_PLAIN = (str, Status, Usage, Shortfall, bytes, bytearray, type(None))
 
 
-class Reader(Protocol):
+class Readable(Protocol):
     def read(self, size: int, /) -> Any: ...
 
 
-Source = AsyncIterable[Fragment] | Iterable[Fragment] | Reader
+Source = (
+    AsyncIterable[object]
+    | Iterable[object]
+    | Readable
+    | Awaitable[object]
+    | AbstractAsyncContextManager[object]
+    | AbstractContextManager[object]
+    | runs.AgentsRun
+    | runs.PydanticRun
+)
 
 
 @runtime_checkable
@@ -39,19 +44,48 @@ class Cancellable(Protocol):
     def cancelled(self, *, flushed: bool) -> None: ...
 
 
-async def read(source: Source) -> AsyncGenerator[str | Status]:
-    """Closing this generator closes the source."""
+async def read(source: Source, *, tool_status: str = "Using {tool}…") -> AsyncGenerator[Any]:
+    """Closing this generator closes the source.
+
+    A framework's events give at most one `Shortfall`, after all their text. When the source
+    raises, what its events had told so far is yielded first.
+    """
     decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
-    async with aclosing(_fragments(source)) as fragments:
-        async for fragment in fragments:
-            if isinstance(fragment, str | Status):
-                yield fragment
-            elif isinstance(fragment, bytes | bytearray):
-                yield decoder.decode(fragment)
-            else:
-                kind = type(fragment).__name__
-                raise TypeError(f"a source must yield str, bytes or Status, not {kind}")
-    yield decoder.decode(b"", final=True)
+    found: list[Part] = []
+    events = event_type = None
+    try:
+        async with aclosing(_fragments(source)) as fragments:
+            async for fragment in fragments:
+                if isinstance(fragment, str):
+                    yield fragment
+                elif type(fragment) is event_type or not isinstance(fragment, _PLAIN):
+                    if events is None:
+                        from driplet.sources.frameworks.events import Events
+
+                        events = Events(found, tool_status)
+                    event_type = type(fragment)
+                    if not events.read(fragment):
+                        events.read_another_kind(fragment)
+                    if found:
+                        for part in found:
+                            yield part
+                        found.clear()
+                elif isinstance(fragment, bytes | bytearray):
+                    yield decoder.decode(fragment)
+                elif fragment is not None:
+                    yield fragment
+    except (GeneratorExit, asyncio.CancelledError) as stop:
+        if events:
+            events.closed_early(stop)
+        raise
+    except Exception:
+        for part in events.finish(raised=True) if events else ():
+            yield part
+        raise
+    if rest := decoder.decode(b"", final=True):
+        yield rest
+    for part in events.finish(raised=False) if events else ():
+        yield part
 
 
 async def close(source: object) -> None:
@@ -60,21 +94,39 @@ async def close(source: object) -> None:
         await closing
 
 
+async def abandon(source: object) -> None:
+    """Ends a source that will not be read, also one that has started work on its own."""
+    if run := runs.agents_run(source):
+        run.cancel()
+    await close(source)
+
+
 def _fragments(source: Any) -> AsyncGenerator[object]:
     if isinstance(source, str | bytes | Status):
         return _from_memory([source])
     if isinstance(source, list | tuple):
         return _from_memory(source)
+    if events := runs.events_of(source):
+        return events
     if inspect.iscoroutinefunction(getattr(source, "read", None)):
         return _from_async(_async_reads(source), source)
     if isinstance(source, AsyncIterable):
         return _from_async(aiter(source), source)
-    if hasattr(source, "read"):
-        return _from_thread(_blocking_reads(source), source)
-    if isinstance(source, Iterable):
-        return _from_thread(iter(source), source)
-    hint = " (await it first)" if inspect.isawaitable(source) else ""
-    raise TypeError(f"a source must be an iterable or a reader, not {type(source).__name__}{hint}")
+    if inspect.isawaitable(source):
+        return _from_awaited(source)
+    if isinstance(source, dict) or hasattr(source, "model_dump"):
+        # Iterating either would give the names of its fields.
+        raise TypeError(
+            f"a source must be a stream, not {type(source).__name__}: "
+            "use the SDK's streaming call, or pass the text"
+        )
+    if hasattr(source, "read") or isinstance(source, Iterable):
+        return blocking.in_thread(source)
+    if isinstance(source, AbstractAsyncContextManager):
+        return _from_entered(source)
+    if isinstance(source, AbstractContextManager):
+        return blocking.in_thread(source)
+    raise TypeError(f"a source must be an iterable or a reader, not {type(source).__name__}")
 
 
 async def _from_memory(fragments: Iterable[object]) -> AsyncGenerator[object]:
@@ -92,56 +144,23 @@ async def _from_async(fragments: AsyncIterable[object], source: object) -> Async
             await close(source)
 
 
-async def _async_reads(reader: Reader) -> AsyncGenerator[object]:
-    while fragment := await reader.read(_READ_SIZE):
-        yield fragment
-
-
-def _blocking_reads(reader: Reader) -> Iterator[object]:
-    # A text pipe holds everything back until it has the size asked for.
-    size = 1 if isinstance(reader, io.TextIOBase) and not reader.seekable() else _READ_SIZE
-    read_some = getattr(reader, "read1", reader.read)
-    while fragment := read_some(size):
-        yield fragment
-
-
-async def _from_thread(fragments: Iterator[object], source: object) -> AsyncGenerator[object]:
-    """A blocked `next` cannot be interrupted, so its own thread closes the source after it."""
-    loop = asyncio.get_running_loop()
-    queue: asyncio.Queue[tuple[object, BaseException | None]] = asyncio.Queue()
-    room = threading.Semaphore(_READ_AHEAD)
-    abandoned = threading.Event()
-
-    def hand_over(fragment: object, end: BaseException | None = None) -> None:
-        with suppress(RuntimeError):  # The loop is gone.
-            loop.call_soon_threadsafe(queue.put_nowait, (fragment, end))
-
-    def pump() -> None:
-        try:
-            try:
-                for fragment in fragments:
-                    room.acquire()
-                    if abandoned.is_set():
-                        break
-                    hand_over(fragment)
-            finally:
-                for closable in (fragments, source):
-                    getattr(closable, "close", lambda: None)()
-        except BaseException as error:
-            hand_over(None, error)
-        else:
-            hand_over(None, StopIteration())
-
-    threading.Thread(target=contextvars.copy_context().run, args=(pump,), daemon=True).start()
-    try:
-        while True:
-            fragment, end = await queue.get()
-            if isinstance(end, StopIteration):
-                return
-            if end is not None:
-                raise end
-            room.release()
+async def _from_awaited(source: Awaitable[object]) -> AsyncGenerator[object]:
+    async with aclosing(_fragments(await source)) as fragments:
+        async for fragment in fragments:
             yield fragment
-    finally:
-        abandoned.set()
-        room.release()
+
+
+async def _from_entered(source: AbstractAsyncContextManager[object]) -> AsyncGenerator[object]:
+    async with source as entered:
+        if entered is source:
+            raise TypeError(
+                f"a source must be an iterable or a reader, not {type(source).__name__}"
+            )
+        async with aclosing(_fragments(entered)) as fragments:
+            async for fragment in fragments:
+                yield fragment
+
+
+async def _async_reads(reader: Readable) -> AsyncGenerator[object]:
+    while fragment := await reader.read(blocking.READ_SIZE):
+        yield fragment

@@ -1,0 +1,111 @@
+"""Turns what the readers find into a reply's parts, by the same rules for every framework."""
+
+import re
+from typing import Any, Literal
+
+from driplet.chat.parts import Part, Shortfall, Status, Usage
+from driplet.sources.think_tags import LeadingBlocks
+
+# The end reasons of all providers, since a framework passes on those of whichever it calls.
+_BAD_ENDS: dict[Literal["refusal", "cut_off", "error"], str] = {
+    "refusal": """
+        refusal content_filter content_filtered guardrail_intervened safety recitation language
+        blocklist prohibited_content spii image_safety image_prohibited_content image_recitation
+        model_armor escalation pup_limited_disabled""",
+    "cut_off": """
+        length model_length max_tokens max_output_tokens model_context_window_exceeded pause_turn
+        incomplete budget_exceeded continuation requires_continuation server_timeout cancelled
+        limit_output_tokens limit_total_tokens limit_turns""",
+    "error": """
+        error failed abort insufficient_system_resource other malformed_function_call
+        malformed_response malformed_model_output malformed_tool_use unexpected_tool_call
+        too_many_tool_calls missing_thought_signature schema_enforcement_failed
+        limit_structured_output_attempts""",
+}
+_SHORTFALLS = {
+    reason: Shortfall(kind, f"end reason {reason}")
+    for kind, reasons in _BAD_ENDS.items()
+    for reason in reasons.split()
+}
+_NO_END = Shortfall("cut_off", "no end reason")
+# A model that garbles a call may run its arguments into the name.
+_TOOL_NAME = re.compile(r"[\w.-]{1,64}")
+_ERROR_CODE = re.compile(r"[a-z_]{1,40}")
+
+
+class Output:
+    def __init__(self, parts: list[Part], tool_status: str) -> None:
+        self.parts = parts
+        self._tool_status = tool_status
+        # Only the last round's counts, since an agent may go on after a bad one.
+        self._shortfall: Shortfall | None = None
+        self._gap = ""
+        # Set until the paragraph is past any think block.
+        self._opening: LeadingBlocks | None = LeadingBlocks()
+
+    def text(self, text: str) -> None:
+        if self._opening is None:
+            self.parts.append(text)
+        elif text := self._opening.feed(text):
+            self._start_paragraph(text)
+
+    def end_paragraph(self) -> None:
+        if self._opening is not None and (held := self._opening.flush()):
+            self._start_paragraph(held)
+        self._opening = LeadingBlocks()
+
+    def tool(self, name: str | None) -> None:
+        if self._tool_status and (shown := _TOOL_NAME.match(name or "")):
+            self.parts.append(Status(self._tool_status.replace("{tool}", shown[0]), keep=False))
+
+    def usage(
+        self, input_tokens: int | None, output_tokens: int | None, cached: int | None
+    ) -> None:
+        if input_tokens or output_tokens:
+            self.parts.append(Usage(input_tokens or 0, output_tokens or 0, cached or 0))
+
+    def start_round(self) -> None:
+        self.end_paragraph()
+        self._shortfall = _NO_END
+
+    def end_reason(self, reason: str | None) -> None:
+        self._shortfall = _SHORTFALLS.get((reason or "").lower())
+
+    def error(self, code: object) -> None:
+        named = isinstance(code, str) and _ERROR_CODE.fullmatch(code)
+        self._shortfall = Shortfall("error", f"error event {code}" if named else "error event")
+
+    def finish(self, *, raised: bool) -> None:
+        self.end_paragraph()
+        # An exception says better than "no end reason" why a round broke off.
+        if self._shortfall and not (raised and self._shortfall is _NO_END):
+            self.parts.append(self._shortfall)
+
+    def _start_paragraph(self, text: str) -> None:
+        self.parts.append(self._gap + text)
+        self._gap, self._opening = "\n\n", None
+
+
+class Reader:
+    """Reads one framework's events in one stream."""
+
+    # Closing the SDK's stream may leave its request open until the garbage collector finds it.
+    leaves_request_open = False
+
+    def __init__(self, output: Output) -> None:
+        self.output = output
+
+    def read(self, event: Any) -> bool:
+        """False, with no effect, if the event is not this framework's."""
+        raise NotImplementedError
+
+    def finish(self, *, raised: bool) -> None:
+        """The stream has ended."""
+
+
+def unknown(event: object, advice: str = "") -> TypeError:
+    """Names only the type, as the object may hold a prompt or a tool's result."""
+    return TypeError(
+        "a source must yield str, bytes, Status or the events of a known SDK, "
+        f"not {type(event).__name__}{advice}"
+    )
