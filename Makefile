@@ -9,7 +9,7 @@ EVENT ?= events/*.json
 CONFIG_ENV ?= default
 export SAM_CLI_TELEMETRY ?= 0
 
-.PHONY: dev install validate build deploy invoke build-native test test-slow lint chaos bench
+.PHONY: dev install validate build deploy invoke build-native test test-slow test-frameworks lint chaos bench
 
 dev: install
 	$(BIN)/driplet dev $(ARGS)
@@ -38,8 +38,11 @@ build-native: $(SAM) .venv-lambda/stamp
 test: .venv/test.stamp
 	$(BIN)/pytest -q -n auto $(ARGS)
 
-test-slow: .venv/test.stamp build build-native
-	$(BIN)/pytest -q -n auto -m slow $(ARGS)
+test-slow: .venv/test.stamp build build-native test-frameworks
+	$(BIN)/pytest -q -n auto -m slow --ignore tests/sources $(ARGS)
+
+test-frameworks: .venv-frameworks/stamp
+	.venv-frameworks/bin/pytest -q -m slow tests/sources
 
 lint: .venv/test.stamp
 	$(BIN)/ruff check .
@@ -65,6 +68,12 @@ $(BIN)/uv:
 $(SAM): | $(BIN)/uv
 	$(PYTHON) -m venv --without-pip .venv-sam
 	$(BIN)/uv pip install -q --python .venv-sam/bin/python 'aws-sam-cli>=1.170,<2'
+
+# The agent frameworks are heavy and pin their own SDKs.
+.venv-frameworks/stamp: $(MANIFESTS) | $(BIN)/uv
+	$(PYTHON) -m venv --without-pip .venv-frameworks
+	$(BIN)/uv pip install -q --python .venv-frameworks/bin/python -e '.[local,frameworks]'
+	touch $@
 
 # Stands for Lambda's Python: it has the runtime's client, and none of the layer's packages.
 .venv-lambda/stamp:
