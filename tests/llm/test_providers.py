@@ -90,6 +90,7 @@ async def test_earlier_turns_calls_are_accepted_whoever_made_them(name, tools):
     assert await provider.turn(Request([*history, user("Sure?")], tools=tools)) == "Yes."
     body = json.dumps(provider.server.requests[0].body)
     assert (body.count("Seventeen"), "(Called" in body) == (4, not tools)
+    assert ("Noted." in body) is (name in ("mistral", "anthropic", "bedrock") and bool(tools))
 
 
 @every_provider

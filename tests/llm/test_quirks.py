@@ -102,7 +102,10 @@ async def test_a_signature_in_a_piece_of_its_own_joins_its_call():
         ),
         (
             Bedrock(),
-            Bedrock().delta(0, reasoningContent={"redactedContent": "AAEC"}),
+            b"".join(
+                Bedrock().delta(0, reasoningContent={"redactedContent": piece})
+                for piece in ("AA==", "AQI=")
+            ),
             {"reasoningContent": {"redactedContent": "AAEC"}},
         ),
     ],

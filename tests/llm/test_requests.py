@@ -40,7 +40,6 @@ def test_any_history_becomes_alternating_turns_and_loses_no_text(history, tools)
     open_calls = []
     for turn in turns:
         assert turn.text.strip() or turn.calls or turn.results
-        assert not (turn.texts and turn.results)
         assert [result.tool_call_id for result in turn.results] == open_calls
         open_calls = [call.id for call in turn.calls]
         assert tools or not open_calls

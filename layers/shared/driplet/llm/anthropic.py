@@ -37,7 +37,8 @@ class Wire(WireFormat):
 
     async def encode(self, plan: Plan) -> httpx.Request:
         request = plan.request
-        system, turns = turns_of(plan, self.source(plan))
+        # Claude takes a message with a result in it for part of the tool loop before.
+        system, turns = turns_of(plan, self.source(plan), results_alone=True)
         marks = cache_marks(plan, turns)
         contents = [list(_blocks(turn)) for turn in turns]
         for number in marks.turns:

@@ -66,7 +66,7 @@ class Wire(WireFormat):
 
     async def encode(self, plan: Plan) -> httpx.Request:
         request = plan.request
-        system, turns = turns_of(plan, self.source(plan))
+        system, turns = turns_of(plan, self.source(plan), results_alone=True)
         # Converse has no tool choice that forbids calls.
         if request.tools and not request.allow_tools:
             forbid_calls(turns)
@@ -125,7 +125,9 @@ class Wire(WireFormat):
                 if "toolUse" in delta and index in answer.call_at:
                     answer.call_at[index].arguments.append(delta["toolUse"]["input"])
                 for name, piece in delta.get("reasoningContent", {}).items():
-                    answer.part(index).extend("thought" if name == "text" else name, piece)
+                    # Pieces of base64 can only be decoded one by one.
+                    gap = " " if name == "redactedContent" else ""
+                    answer.part(index).extend("thought" if name == "text" else name, piece + gap)
                     answer.has_state = True
             case {"messageStop": {"stopReason": reason}}:
                 if reason in ("malformed_model_output", "malformed_tool_use"):
@@ -162,7 +164,8 @@ def _blocks(turn: Turn) -> Iterator[Json]:
     for part in turn.replay(_call):
         if "redactedContent" in part:
             # boto3 encodes it again.
-            yield {"reasoningContent": {"redactedContent": b64decode(part["redactedContent"])}}
+            data = b"".join(map(b64decode, part["redactedContent"].split()))
+            yield {"reasoningContent": {"redactedContent": data}}
         elif "thought" in part or "signature" in part:
             signature = {"signature": part.get("signature")}
             reasoning = merge({"text": part.get("thought", "")}, signature)

@@ -28,7 +28,7 @@ def cache_marks(plan: Plan, turns: list[Turn], *, questions_only: bool = False) 
     questions = [number for number, turn in enumerate(turns) if turn.is_question]
     stable = next((number for number, turn in enumerate(turns) if not turn.stable), last + 1) - 1
     wanted = [stable] if has_next_turn else []
-    if turns[last].results:
+    if not turns[last].is_question:
         wanted.append(last - 2)
     elif has_next_turn and len(questions) > 1:
         # The turn before marked its question, or, if retrieved text was in that, what preceded it.

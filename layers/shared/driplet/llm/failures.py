@@ -103,7 +103,8 @@ def stream_failure(error: object) -> Failure:
 def _failure(error: object, status: int | None, wait: float | None) -> Failure:
     fields = list(_fields(error))
     words = "\n".join(value for _, value in fields)
-    labels = " ".join(list(dict.fromkeys(filter(None, (_label(*one) for one in fields))))[:6])
+    named = dict.fromkeys(_label(*one) for one in fields)
+    labels = " ".join([label for label in named if label not in ("", str(status))][:6])
     what = f"{f'HTTP {status}' if status else 'error in the stream'} {labels}".strip()
     hints = (hint for pattern, hint in _HINTS.items() if _matches(pattern, words))
     if hint := next(hints, _STATUS_HINTS.get(status or 0)):

@@ -35,6 +35,7 @@ _REFUTED_BY = {
     "a system prompt": r"system (role|message|prompt)s?.{0,20}not supported|support system"
     r"|developer instruction",
     "other providers' call ids": r"tool.call.ids?\b.{0,80}(length|must be)",
+    "a question after a result": r"after role .tool|must alternate",
     "history without reasoning": r"reasoning_content.{0,60}(passed back|missing)"
     r"|missing.{0,20}reasoning_content",
     "thinking with tools": r"tools?\b.{0,60}effort|effort.{0,60}tools",

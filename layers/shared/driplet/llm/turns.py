@@ -1,8 +1,8 @@
 """Puts any history into the shape that the strictest API and chat template accept.
 
 Turns alternate, the user has the first and the last, and none is blank. Each tool call has an id
-of its own, and its result in the next turn, which holds results alone. A message comes out the
-same whatever follows it, as caches and signed reasoning require.
+of its own, and its result in the next turn. A message comes out the same whatever follows it, as
+caches and signed reasoning require.
 """
 
 import json
@@ -39,7 +39,7 @@ class Turn:
 
     @property
     def is_question(self) -> bool:
-        return self.role == "user" and not self.results
+        return self.role == "user" and bool(self.texts or self.images)
 
     def replay(self, encode: Callable[[ToolCall], Json]) -> Iterator[Json]:
         """The parts in their order, with each call that the history still holds in its place."""
@@ -53,8 +53,13 @@ class Turn:
         yield from map(encode, self.calls[placed:])
 
 
-def turns_of(plan: Plan, source: str, id_pattern: str = PLAIN_ID) -> tuple[str, list[Turn]]:
-    """The system prompt and the turns. Only reasoning that came from `source` is kept."""
+def turns_of(
+    plan: Plan, source: str, id_pattern: str = PLAIN_ID, *, results_alone: bool = False
+) -> tuple[str, list[Turn]]:
+    """The system prompt and the turns. Only reasoning that came from `source` is kept.
+
+    With `results_alone`, the assistant gets a word in between a tool's result and a question.
+    """
     request = plan.request
     system = request.system if request.system.strip() else ""
     turns = [Turn("user")]
@@ -78,17 +83,19 @@ def turns_of(plan: Plan, source: str, id_pattern: str = PLAIN_ID) -> tuple[str, 
             turns[-1].stable = False
     if turns[-1].role == "assistant":
         turns.append(Turn("user", stable=False))
-    return system, list(_answered(turns, id_pattern))
+    if keep_calls and not results_alone:
+        results_alone = not plan.assumes("a question after a result")
+    return system, list(_answered(turns, id_pattern, results_alone))
 
 
 def forbid_calls(turns: list[Turn]) -> None:
     """For APIs with no field for it. It goes last, so that all before it stays as it was."""
     last = turns[-1]
-    if last.results:
+    if last.is_question:
+        last.texts.append(_NO_MORE_TOOLS)
+    else:
         text = f"{last.results[-1].text}\n\n{_NO_MORE_TOOLS}"
         last.results[-1] = replace(last.results[-1], text=text)
-    else:
-        last.texts.append(_NO_MORE_TOOLS)
 
 
 def _own_parts(message: ChatMessage, source: str, plan: Plan) -> list[Json]:
@@ -129,7 +136,7 @@ def _current(turns: list[Turn], role: Literal["user", "assistant"]) -> Turn:
     return turns[-1]
 
 
-def _answered(turns: list[Turn], id_pattern: str) -> Iterator[Turn]:
+def _answered(turns: list[Turn], id_pattern: str, results_alone: bool) -> Iterator[Turn]:
     taken: set[str] = set()
     for before, turn in zip([None, *turns[1::2]], turns[::2], strict=True):
         results = _take_results(before.calls if before else [], turn)
@@ -139,15 +146,15 @@ def _answered(turns: list[Turn], id_pattern: str) -> Iterator[Turn]:
                 before.calls[number] = replace(call, id=id)
                 results[number] = replace(results[number], tool_call_id=id)
             yield before
-        if results:
+        if results and turn.is_question and results_alone:
             yield Turn("user", results=results, stable=turn.stable)
-        if turn.texts or turn.images:
-            if results:
-                # Mistral, and several models on Bedrock, let no user speak after a tool.
-                yield Turn("assistant", [BLANK], stable=turn.stable)
-            yield turn
-        elif not results:
-            yield Turn("user", [BLANK], stable=turn.stable)
+            # Only where it is demanded, because small models copy it.
+            yield Turn("assistant", ["Noted."], stable=turn.stable)
+        else:
+            turn.results = results
+        if not (turn.is_question or turn.results):
+            turn.texts = [BLANK]
+        yield turn
 
 
 def _take_results(calls: list[ToolCall], turn: Turn) -> list[ChatMessage]:
