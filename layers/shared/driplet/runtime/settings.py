@@ -8,7 +8,7 @@ from driplet.runtime.secrecy import is_secret as is_secret
 from driplet.runtime.secrecy import secrets_in
 
 NUMBERS = {
-    "LLM_MAX_TOKENS": 2048,
+    "LLM_MAX_TOKENS": 8192,
     "MAX_TURNS_PER_USER": 200,
     "MAX_TURNS_PER_DAY": 10_000,
     "HISTORY_DAYS": 90,
