@@ -164,7 +164,7 @@ async def test_a_filter_is_a_refusal_and_no_failure(reply):
         [b'{"error": {"code": 502}}'],
         [sse({"object": "error", "code": 500}), DONE],
         [CHAT.text("<think>hmm"), httpx.ReadError("")],
-        [answer(CHAT, CHAT.text("<think>hmm"), reason="length")],
+        [answer(CHAT, CHAT.text("<think> hmm"), reason="length")],
         [answer(CHAT, CHAT.text("\n"), CHAT.call(0, "a", "f", '{"x'), reason="length")],
     ],
 )

@@ -64,7 +64,7 @@ async def test_only_text_that_was_shown_is_retracted():
 
 async def test_a_block_that_used_every_token_is_an_error():
     with pytest.raises(AIError, match="LLM_MAX_TOKENS"):
-        await collect(hide_reasoning(source("<plan>a", End("length")), ["plan"]))
+        await collect(hide_reasoning(source("<plan> so a", End("length")), ["plan"]))
 
 
 @pytest.mark.parametrize("first", ["H", "<3", "< ", "<b>", "<a:x", " x <thi"])
@@ -75,6 +75,7 @@ async def test_text_that_cannot_open_a_block_is_not_held_back(first):
 async def test_other_events_keep_their_place():
     call = ToolCall("a", "f", "{}")
     assert await collect(hide_reasoning(source("<", call))) == [Text("<"), call]
+    assert await collect(hide_reasoning(source("<think> so I call", call))) == [call]
 
 
 async def test_the_tags_can_be_replaced_or_turned_off():

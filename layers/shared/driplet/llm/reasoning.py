@@ -41,13 +41,13 @@ async def hide_reasoning(
                     yield event
                 sieve = _Sieve(names)
             else:
-                cut_short = isinstance(event, End) and event.reason == "length"
-                if text := sieve.finish():
+                reason = event.reason if isinstance(event, End) else "tool_calls"
+                if text := sieve.finish(whole=reason == "stop"):
                     yield Text(text)
-                elif cut_short and sieve.saw_reasoning and not sieve.has_shown:
+                elif reason == "length" and sieve.saw_reasoning and not sieve.has_shown:
                     raise AIError("finish reason length in the reasoning (raise LLM_MAX_TOKENS)")
                 yield event
-        if text := sieve.finish():
+        if text := sieve.finish(whole=True):
             yield Text(text)
 
 
@@ -66,7 +66,8 @@ class AnswerWatch:
 
     @property
     def answered(self) -> bool:
-        return not self._holding and (self._sieve.has_shown or bool(self._sieve.unclosed_answer()))
+        in_block = self._sieve.unclosed_answer(whole=False)
+        return not self._holding and (self._sieve.has_shown or bool(in_block))
 
     @property
     def started_in_reasoning(self) -> bool:
@@ -126,9 +127,9 @@ class _Sieve:
         self.has_shown |= bool(text)
         return [Text(text)] if text else []
 
-    def finish(self) -> str:
-        """Give up what is held back, unless it is reasoning."""
-        text = self.unclosed_answer() if self._closer else self._held
+    def finish(self, *, whole: bool) -> str:
+        """Give up what is held back, unless it is reasoning. `whole`: the model ended it itself."""
+        text = self.unclosed_answer(whole=whole) if self._closer else self._held
         if text and not (self._answering or self.saw_reasoning):
             text = "".join(self._indent) + text
         self._held, self._block = "", []
@@ -136,7 +137,7 @@ class _Sieve:
         self._answering |= bool(text)
         return text
 
-    def unclosed_answer(self) -> str:
+    def unclosed_answer(self, *, whole: bool) -> str:
         """The answer inside a block that has not closed, if it holds one."""
         block = "".join(self._block) + self._held if self._closer else ""
         # Only the last counts, and only now: reasoning may well talk of the tag.
@@ -144,7 +145,7 @@ class _Sieve:
             answer, closed, _ = block[openers[-1].end() :].partition(f"</{openers[-1][0][1:]}")
             return answer.strip() if closed or not answer.startswith(" ") else ""
         # "<think> is the tag that…" is a sentence about the tag.
-        return block if re.match(r"<[^>]+>(,? [a-z]|[,:] )", block) else ""
+        return block if whole and re.match(r"<[^>]+>(,? [a-z]|[,:] )", block) else ""
 
     def _skip_blocks(self, text: str) -> str:
         at = 0
