@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from collections import deque
 from types import SimpleNamespace as Shape
 
 import pytest
@@ -144,7 +145,7 @@ async def test_a_graphs_state_gives_only_what_is_new():
 @settings(max_examples=50)
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.booleans())))
 def test_parallel_texts_come_whole_and_apart(steps):
-    parts, written, ended = [], {}, set()
+    parts, written, ended = deque(), {}, set()
     texts = ParallelTexts(Output(parts, ""))
     for number, (writer, ends) in enumerate(steps):
         if writer not in ended:

@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 import inspect
+from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Iterable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, aclosing
 from typing import Any, Protocol, runtime_checkable
@@ -51,25 +52,24 @@ async def read(source: Source, *, tool_status: str = "Using {tool}…") -> Async
     raises, what its events had told so far is yielded first.
     """
     decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
-    found: list[Part] = []
-    events = event_type = None
+    found: deque[Part] = deque()
+    events, event_types = None, set[type]()
     try:
         async with aclosing(_fragments(source)) as fragments:
             async for fragment in fragments:
-                if isinstance(fragment, str):
+                kind = type(fragment)
+                if kind is str:
                     yield fragment
-                elif type(fragment) is event_type or not isinstance(fragment, _PLAIN):
+                elif kind in event_types or not issubclass(kind, _PLAIN):
+                    event_types.add(kind)
                     if events is None:
                         from driplet.sources.frameworks.events import Events
 
                         events = Events(found, tool_status)
-                    event_type = type(fragment)
                     if not events.read(fragment):
                         events.read_another_kind(fragment)
-                    if found:
-                        for part in found:
-                            yield part
-                        found.clear()
+                    while found:
+                        yield found.popleft()
                 elif isinstance(fragment, bytes | bytearray):
                     yield decoder.decode(fragment)
                 elif fragment is not None:

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import traceback
+from collections import deque
 from collections.abc import Callable
 
 from driplet.chat.parts import Part
@@ -30,7 +31,7 @@ _READERS = (
 class Events:
     """Appends the parts that a stream's events stand for to `parts`."""
 
-    def __init__(self, parts: list[Part], tool_status: str) -> None:
+    def __init__(self, parts: deque[Part], tool_status: str) -> None:
         self._output = Output(parts, tool_status)
         self._readers = [reader(self._output) for reader in _READERS]
         self._packages: set[str] = set()
@@ -57,7 +58,7 @@ class Events:
             traceback.clear_frames(stop.__traceback__)
             asyncio.get_running_loop().call_later(_UNWINDING_SECONDS, gc.collect)
 
-    def finish(self, *, raised: bool) -> list[Part]:
+    def finish(self, *, raised: bool) -> deque[Part]:
         for reader in self._readers:
             reader.finish(raised=raised)
         self._output.finish(raised=raised)

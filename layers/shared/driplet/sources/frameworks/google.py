@@ -24,13 +24,13 @@ class GoogleContent(Reader):
                 continue
             content = candidate.content
             for part in (content and content.parts) or ():
-                if part.text is None:
+                if (text := part.text) is None:
                     self._read_call(part)
-                elif part.text:
+                elif text:
                     if not self._in_round:
                         self._start_round()
                     if not part.thought:
-                        self.output.text(part.text)
+                        self.output.text(text)
             if reason := candidate.finish_reason:
                 # After CONTINUATION the next request goes on in mid-sentence.
                 self._in_round = reason == "CONTINUATION"

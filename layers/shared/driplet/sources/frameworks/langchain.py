@@ -29,7 +29,7 @@ class Messages:
         self._calls: set[str] = set()
         self._last_text = ""
 
-    def read(self, message: Any, *, hidden: bool = False) -> None:
+    def read(self, message: Any, hidden: bool = False) -> None:
         """Of a hidden message, only the tokens count."""
         if message.type != "AIMessageChunk":
             self.read_whole(message, hidden=hidden)
@@ -48,7 +48,7 @@ class Messages:
                 self._read_reason(message)
         if message.usage_metadata:
             self._add_tokens(message)
-        if message.chunk_position == "last":
+        if getattr(message, "chunk_position", None) == "last":
             self._end(message.id)
 
     def read_whole(self, message: Any, *, hidden: bool = False) -> None:
@@ -145,4 +145,4 @@ def _texts_of(message: Any) -> Iterator[str]:
 def _text_of(block: str | dict[str, Any]) -> str:
     if isinstance(block, str):
         return block
-    return block.get("text") or "" if block.get("type") == "text" else ""
+    return block.get("text", "") if block.get("type") == "text" else ""

@@ -29,15 +29,23 @@ class LangGraph(Reader):
         # A request's chunks share their metadata, so it is judged once.
         self._metadata = object()
         self._hidden = False
+        self._message_type: type | None = None
 
     def read(self, event: Any) -> bool:
-        if isinstance(event, tuple):
-            return self._read_tuple(event)
-        if isinstance(event, dict):
+        kind = type(event)
+        if kind is self._message_type:
+            self._messages.read(event)
+        elif kind is tuple:
+            if len(event) != 2 or event[1] is not self._metadata:
+                return self._read_tuple(event)
+            self._messages.read(event[0], self._hidden)
+        elif isinstance(event, dict):
             return self._read_dict(event)
-        if not is_message(event):
+        elif is_message(event):
+            self._message_type = kind
+            self._messages.read(event)
+        else:
             return False
-        self._messages.read(event)
         return True
 
     def finish(self, *, raised: bool) -> None:
@@ -62,7 +70,10 @@ class LangGraph(Reader):
 
     def _read_dict(self, event: dict[str, Any]) -> bool:
         if "ns" in event and "data" in event:
-            return self._read_mode(event.get("type"), event["data"], tuple(event["ns"]))
+            mode, data = event.get("type"), event["data"]
+            if mode == "messages":
+                return self._read_message(data[0], data[1])
+            return self._read_mode(mode, data, tuple(event["ns"]))
         if "run_id" in event and "parent_ids" in event:
             self._read_run_event(event)
             return True
@@ -88,7 +99,7 @@ class LangGraph(Reader):
                 return False
             self._metadata, self._hidden = metadata, _is_hidden(metadata)
             self._has_messages = True
-        self._messages.read(message, hidden=self._hidden)
+        self._messages.read(message, self._hidden)
         return True
 
     def _read_unnamed_state(self, data: object, namespace: tuple[str, ...]) -> bool:
@@ -128,7 +139,7 @@ class LangGraph(Reader):
         if kind == "on_chat_model_stream":
             if event["run_id"] != self._metadata:
                 self._metadata, self._hidden = event["run_id"], self._hides_run(event)
-            self._messages.read(event["data"]["chunk"], hidden=self._hidden)
+            self._messages.read(event["data"]["chunk"], self._hidden)
         elif kind == "on_chat_model_end" and is_message(output := event["data"].get("output")):
             self._messages.read_whole(output, hidden=self._hides_run(event))
         elif kind == "on_tool_start":

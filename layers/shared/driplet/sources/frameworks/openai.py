@@ -29,7 +29,11 @@ class OpenAIChat(Reader):
             except AttributeError:
                 return False
             if delta is not None:
-                self._read_delta(delta)
+                content = delta.content
+                if content and type(content) is str and self._in_round and not delta.tool_calls:
+                    self.output.text(content)
+                else:
+                    self._read_delta(delta)
             if choice.finish_reason:
                 self._end_round(choice.finish_reason)
         # Some servers put a running total on every chunk, so only one at the end counts.
@@ -75,7 +79,7 @@ class OpenAIChatHelper(OpenAIChat):
     def read(self, event: Any) -> bool:
         kind = getattr(event, "type", None)
         if kind == "chunk":
-            return super().read(getattr(event, "chunk", None))
+            return OpenAIChat.read(self, getattr(event, "chunk", None))
         return kind == "content.delta" and self._started
 
 
@@ -127,6 +131,6 @@ class OpenAIAgents(OpenAIResponses):
     def read(self, event: Any) -> bool:
         kind = getattr(event, "type", None)
         if kind == "raw_response_event":
-            super().read(event.data)
+            OpenAIResponses.read(self, event.data)
             return True
         return kind in ("run_item_stream_event", "agent_updated_stream_event")

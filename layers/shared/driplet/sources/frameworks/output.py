@@ -1,6 +1,8 @@
 """Turns what the readers find into a reply's parts, by the same rules for every framework."""
 
 import re
+from collections import deque
+from collections.abc import Callable
 from typing import Any, Literal
 
 from driplet.chat.parts import Part, Shortfall, Status, Usage
@@ -34,25 +36,20 @@ _ERROR_CODE = re.compile(r"[a-z_]{1,40}")
 
 
 class Output:
-    def __init__(self, parts: list[Part], tool_status: str) -> None:
+    def __init__(self, parts: deque[Part], tool_status: str) -> None:
         self.parts = parts
         self._tool_status = tool_status
         # Only the last round's counts, since an agent may go on after a bad one.
         self._shortfall: Shortfall | None = None
         self._gap = ""
-        # Set until the paragraph is past any think block.
-        self._opening: LeadingBlocks | None = LeadingBlocks()
-
-    def text(self, text: str) -> None:
-        if self._opening is None:
-            self.parts.append(text)
-        elif text := self._opening.feed(text):
-            self._start_paragraph(text)
+        self._opening = LeadingBlocks()
+        # Takes each token. Once a paragraph has started, it is no more than `parts.append`.
+        self.text: Callable[[str], None] = self._open_paragraph
 
     def end_paragraph(self) -> None:
-        if self._opening is not None and (held := self._opening.flush()):
+        if held := self._opening.flush():
             self._start_paragraph(held)
-        self._opening = LeadingBlocks()
+        self._opening, self.text = LeadingBlocks(), self._open_paragraph
 
     def tool(self, name: str | None) -> None:
         if self._tool_status and (shown := _TOOL_NAME.match(name or "")):
@@ -81,9 +78,13 @@ class Output:
         if self._shortfall and not (raised and self._shortfall is _NO_END):
             self.parts.append(self._shortfall)
 
+    def _open_paragraph(self, text: str) -> None:
+        if text := self._opening.feed(text):
+            self._start_paragraph(text)
+
     def _start_paragraph(self, text: str) -> None:
         self.parts.append(self._gap + text)
-        self._gap, self._opening = "\n\n", None
+        self._gap, self.text = "\n\n", self.parts.append
 
 
 class Reader:
