@@ -44,6 +44,20 @@ async def test_a_think_block_that_opens_a_round_is_hidden(name):
     assert (await seen(events)).shown == ["A <think> tag\n\n<\n\nA <think> tag"]
 
 
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("\n<ns:Think>a</ns:think> <thought>b</thought>\n\nYes", ["Yes"]),
+        ("<thinking>never </think> closed", []),
+        ("    <b>indented", ["    <b>indented"]),
+        ("<thin", ["<thin"]),
+    ],
+)
+async def test_think_blocks_are_found_however_the_tokens_fall(text, shown):
+    for pieces in [(text,), tuple(text)]:
+        assert (await seen(played("chat", Round(pieces)))).shown == shown
+
+
 @pytest.mark.parametrize("name", ["chat", "responses", "anthropic", "google", "interactions"])
 async def test_a_stream_that_just_ends_was_cut_off(name):
     for pieces in [(), ("It is",)]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from driplet.chat.parts import Part, Shortfall, Status, Usage
-from driplet.sources.think_tags import LeadingBlocks
+from driplet.sources.frameworks.think_tags import LeadingBlocks
 
 # The end reasons of all providers, since a framework passes on those of whichever it calls.
 _BAD_ENDS: dict[Literal["refusal", "cut_off", "error"], str] = {
