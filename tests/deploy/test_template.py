@@ -25,6 +25,7 @@ def test_every_setting_that_the_code_reads_is_wired_or_documented():
         "ALL_OLD",
         "AWS_LAMBDA_FUNCTION_NAME",
         "DRIPLET_APP",
+        "DRIPLET_READS",
     }
     wired = {name for name, value in FULL.variables("WebhookFunction").items() if value}
     assert wired == {

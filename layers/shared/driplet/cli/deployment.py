@@ -11,6 +11,7 @@ from botocore.config import Config
 from botocore.exceptions import ClientError
 
 from driplet.cli.console import DEFAULT_ENV, Problem
+from driplet.runtime.parameters import read_parameters
 from driplet.runtime.services import Services
 from driplet.runtime.settings import Settings
 
@@ -56,9 +57,7 @@ class Deployment:
 
     def stored(self) -> dict[str, str]:
         """The settings in SSM. They can be there before the stack is."""
-        pages = self._ssm.get_paginator("get_parameters_by_path")
-        found = pages.paginate(Path=self.secrets_path, WithDecryption=True).search("Parameters")
-        return {item["Name"].rpartition("/")[2]: item["Value"] for item in found}
+        return read_parameters(self._ssm, self.secrets_path)
 
     def store(self, name: str, value: str) -> None:
         path = f"{self.secrets_path}/{name}"

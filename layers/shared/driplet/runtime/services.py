@@ -7,6 +7,7 @@ import json
 import logging
 import math
 import os
+import random
 import time
 from collections.abc import Mapping
 from functools import cached_property
@@ -20,6 +21,7 @@ from driplet.channels.base import Channel
 from driplet.channels.registry import missing_settings, open_channel
 from driplet.delivery.budget import Clock
 from driplet.runtime import telemetry
+from driplet.runtime.parameters import read_parameters, will_pass
 from driplet.runtime.settings import SettingError, Settings
 from driplet.store.archive import Archive
 from driplet.store.inbox import Inbox, key_of
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 SECRETS_MAX_AGE = 120.0
+# Within the webhook's timeout. Past it, the platform or the state machine tries again.
+_FIRST_READ_SECONDS = 6.0
 # Short, because callers know better whether a call is worth waiting for.
 _AWS = Config(
     connect_timeout=2,
@@ -120,21 +124,33 @@ class Services:
 
     async def refresh_settings(self) -> None:
         """Pick up rotated secrets. If SSM fails, the last ones that were read stay in use."""
-        if self._secrets_are_stale():
-            try:
-                await asyncio.to_thread(self.read_secrets)
-            except Exception:
-                if self._secrets_read_at == -math.inf:
-                    raise
-                logger.exception("Could not refresh the secrets")
-                self._secrets_read_at = self.clock()
+        if not self._secrets_are_stale():
+            return None
+        if self._secrets_read_at == -math.inf:
+            return await self._wait_for_secrets()
+        try:
+            await asyncio.to_thread(self.read_secrets)
+        except Exception:
+            logger.exception("Could not refresh the secrets")
+            self._secrets_read_at = self.clock()
 
     def read_secrets(self) -> None:
         if path := self.settings.get("DRIPLET_SECRETS_PATH"):
-            stored = self._parameters.get_multiple(path, decrypt=True, force_fetch=True)
+            stored = read_parameters(self._ssm, path, self.settings.items_of("DRIPLET_READS"))
             self._secrets_read_at = self.clock()
             if (settings := Settings(self._environ, stored)) != self.settings:
                 self._adopt(settings)
+
+    async def _wait_for_secrets(self) -> None:
+        """Instances that start in a burst are throttled together, so each pauses at random."""
+        deadline = self.clock() + _FIRST_READ_SECONDS
+        while True:
+            try:
+                return await asyncio.to_thread(self.read_secrets)
+            except Exception as error:
+                if not will_pass(error) or self.clock() > deadline:
+                    raise
+            await asyncio.sleep(random.uniform(0.1, 1))
 
     def _secrets_are_stale(self) -> bool:
         age = self.clock() - self._secrets_read_at
@@ -145,10 +161,8 @@ class Services:
         return boto3.Session()
 
     @cached_property
-    def _parameters(self) -> Any:
-        from aws_lambda_powertools.utilities.parameters import SSMProvider
-
-        return SSMProvider(boto3_client=self.aws_client("ssm"))
+    def _ssm(self) -> Any:
+        return self.aws_client("ssm")
 
     def _adopt(self, settings: Settings) -> None:
         self.settings = settings
@@ -162,7 +176,12 @@ def start_services() -> Services:
     telemetry.start_logging()
     services = Services()
     services.table  # noqa: B018
-    services.read_secrets()
+    try:
+        services.read_secrets()
+    except Exception as error:
+        if not will_pass(error):
+            raise
+        logger.warning("SSM is busy, so the first request will wait for the settings")
     for problem in services.settings.problems():
         logger.error(problem)
     return services
