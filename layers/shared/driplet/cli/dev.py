@@ -17,8 +17,7 @@ App = Annotated[
     Path | None,
     typer.Option(
         exists=True,
-        dir_okay=False,
-        help="The bot's file. Default: functions/bot.py, else a built-in AI responder.",
+        help="The bot's file or package. Default: functions/bot.py, else a built-in AI responder.",
     ),
 ]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The dev server's port.")]

@@ -19,6 +19,7 @@ from driplet.local.logs import readable_logs
 from driplet.local.mistakes import silent_mistakes
 from driplet.local.playground import WEB_USER, Playground
 from driplet.local.stack import Stack, simulated_channels
+from driplet.runtime.bot_code import entry_file
 from driplet.runtime.settings import SettingError, Settings
 
 BUILT_IN_BOT = Path(__file__).with_name("builtin") / "bot.py"
@@ -27,8 +28,8 @@ _CAPS = {"MAX_TURNS_PER_USER": "5000", "MAX_TURNS_PER_DAY": "40000"}
 
 
 def find_app(given: Path | None) -> Path:
-    usual = Path("functions/bot.py")
-    return given or (usual if usual.exists() else BUILT_IN_BOT)
+    usual = entry_file(Path("functions/bot.py"))
+    return entry_file(given) if given else usual if usual.exists() else BUILT_IN_BOT
 
 
 def bot_name(app: Path) -> str:

@@ -1,17 +1,20 @@
 """Loads the author's bot from its file."""
 
-import importlib.util
 import logging
-import sys
+import threading
 from pathlib import Path
 
 from driplet.bot.context import Context
 from driplet.bot.router import Bot
 from driplet.channels.registry import switched_on
+from driplet.runtime.bot_code import drop_bytecode, entry_file, file_versions, new_module
 from driplet.runtime.services import Services
 from driplet.runtime.settings import SettingError
 
 logger = logging.getLogger(__name__)
+
+# Under `driplet dev`, all function instances share one process, and so its modules.
+_loading = threading.Lock()
 
 
 class BotNotLoaded(Exception):
@@ -19,15 +22,13 @@ class BotNotLoaded(Exception):
 
 
 def load_bot(path: Path) -> Bot:
-    """Runs the file. Modules beside it can be imported, as they can in Lambda."""
-    if str(path.parent) not in sys.path:
-        sys.path.insert(0, str(path.parent))
-    spec = importlib.util.spec_from_file_location(f"driplet_app_{path.stem}", path)
-    if spec is None or not path.is_file():
+    """Runs the file or package. Modules beside it can be imported, and can import it."""
+    if not (path := entry_file(path)).is_file():
         raise BotNotLoaded(f"{path} is not a Python file")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    # Not through the loader, whose cached bytecode misses an edit made within a second.
-    exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    with _loading:
+        module = new_module(path)
+        # Not through the loader, whose own frames would fill a traceback.
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
     bot = getattr(module, "bot", None)
     if not isinstance(bot, Bot):
         raise BotNotLoaded(f"{path} must define `bot = Bot()`")
@@ -42,20 +43,21 @@ class _BrokenBot(Bot):
 
 
 class BotFile:
-    """The bot in a file, loaded again whenever the file changes."""
+    """The bot in a file. With `watch`, it is loaded again whenever any of its files changes."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, watch: bool = True) -> None:
         self._path = path
+        self._watch = watch
         self._loaded: tuple[object, Bot] | None = None
         # Why the file did not load, if it did not.
         self.error: BaseException | None = None
         self()
 
     def __call__(self) -> Bot:
-        # An editor empties the file and fills it within one tick of the file system's clock.
-        stat = self._path.stat() if self._path.exists() else None
-        version = stat and (stat.st_mtime_ns, stat.st_size)
+        version = file_versions(self._path) if self._watch else {}
         if self._loaded is None or self._loaded[0] != version:
+            for file in version:
+                drop_bytecode(file)
             try:
                 self._loaded, self.error = (version, load_bot(self._path)), None
             except (Exception, SystemExit) as error:
@@ -76,5 +78,7 @@ def start_bot(services: Services, path: Path) -> BotFile:
         services.model()
     except ValueError as error:
         logger.warning("The model cannot be used: %s", error)
-    # `driplet dev --app` names another file.
-    return BotFile(Path(services.settings.get("DRIPLET_APP", path)))
+    # `driplet dev` names the file. On Lambda, none can change.
+    if app := services.settings.get("DRIPLET_APP"):
+        return BotFile(Path(app))
+    return BotFile(path, watch=False)
