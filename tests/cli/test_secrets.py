@@ -99,3 +99,8 @@ def test_a_value_on_the_command_line_is_refused_and_not_repeated(owner):
     code, output = owner.run("secrets", "set", "LLM_API_KEY=sk-private")
     assert code == 1
     assert "sk-private" not in output
+
+
+def test_a_pasted_line_is_stored_as_its_value(owner):
+    owner.run("secrets", "set", "TELEGRAM_BOT_TOKEN", typed=f'TELEGRAM_BOT_TOKEN="{TOKEN}"\u200b\n')
+    assert seen_by_functions(owner)["TELEGRAM_BOT_TOKEN"] == TOKEN

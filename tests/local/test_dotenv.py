@@ -1,6 +1,6 @@
 import pytest
 
-from driplet.local.dotenv import read_settings
+from driplet.local.dotenv import read_settings, typed_value
 from driplet.runtime.settings import SettingError
 
 
@@ -40,3 +40,52 @@ def test_another_encoding_is_refused_with_the_fix(read):
 
 def test_no_file_means_no_settings(tmp_path):
     assert read_settings(tmp_path / ".env") == {}
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        '"sk-1"',
+        "'sk-1'",
+        "`sk-1`",
+        "“sk-1”",
+        '"sk-1",',
+        "SHOP_KEY=sk-1",
+        "export shop_key = 'sk-1'",
+        "SHOP_KEY: sk-1",
+        "sk-1\u200b",
+        "\ufeff\u00a0sk-1\u200e\r",
+        '"sk-1\u200b"\u200b',
+    ],
+)
+def test_a_pasted_value_is_cleaned(typed):
+    assert typed_value("SHOP_KEY", typed) == "sk-1"
+
+
+@pytest.mark.parametrize("typed", ["QUJD==", "AB_CD=", "a=b", "it's", "می\u200cخواهم", '{"a": 1}'])
+def test_a_value_that_only_looks_pasted_is_kept(typed):
+    assert typed_value("SHOP_KEY", typed) == typed
+
+
+@pytest.mark.parametrize(
+    ("typed", "cause"),
+    [
+        ("sk-\u200b1", "U+200B"),
+        ("\x1b[200~sk-1", "U+001B"),
+        ('"sk-1', "only one end"),
+        ("LLM_API_KEY=sk-1", "another setting"),
+    ],
+)
+def test_a_doubtful_value_is_refused_and_not_repeated(typed, cause):
+    with pytest.raises(SettingError) as refused:
+        typed_value("SHOP_KEY", typed)
+    assert cause in str(refused.value)
+    assert "sk-" not in str(refused.value)
+
+
+def test_a_file_is_cleaned_of_invisible_characters_too(tmp_path):
+    (file := tmp_path / ".env").write_text('A=sk-1\u200b\nB="\u200esk-2"\n', "utf-8")
+    assert read_settings(file) == {"A": "sk-1", "B": "sk-2"}
+    file.write_text("A=1\nB=sk\u00ad-2\n", "utf-8")
+    with pytest.raises(SettingError, match=r"line 2.*U\+00AD"):
+        read_settings(file)

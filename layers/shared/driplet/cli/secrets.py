@@ -12,6 +12,7 @@ import typer
 
 from driplet.channels.registry import PLATFORMS, missing_settings, switched_on
 from driplet.cli.console import Problem, Profile, Region, StackName, deployed, say
+from driplet.local.dotenv import is_reserved, read_settings, setting_names, typed_value
 from driplet.runtime.settings import NUMBERS, Settings, is_secret
 
 app = typer.Typer(no_args_is_help=True, help="Store the bot's tokens, keys and other settings.")
@@ -71,7 +72,7 @@ def set_settings(
 def list_settings(stack: StackName = None, region: Region = None, profile: Profile = None) -> None:
     """Show what is stored. Values are shown only for Driplet's settings that are not secret."""
     with deployed(stack, region, profile) as deployment:
-        stored, known = deployment.stored(), _known_names()
+        stored, known = deployment.stored(), setting_names()
         for name, value in sorted(stored.items()):
             plain = name in known and not is_secret(name) and not name.endswith("_URL")
             say(f"{name}={value if plain else '(hidden)'}")
@@ -101,14 +102,12 @@ def unset(
 
 
 def _read(file: Path, wanted: list[str]) -> dict[str, str]:
-    from driplet.local.dotenv import read_settings
-
     values = read_settings(file)
     if absent := [name for name in wanted if not values.get(name)]:
         raise Problem(f"{file} has no value for {', '.join(absent)}")
-    for name in filter(_is_reserved, values):
+    for name in filter(is_reserved, values):
         say(f"  skipped    {name} (the stack supplies its own)")
-    return {name: values[name] for name in wanted or values if not _is_reserved(name)}
+    return {name: values[name] for name in wanted or values if not is_reserved(name)}
 
 
 def _interview(stored: Mapping[str, str]) -> dict[str, str]:
@@ -137,15 +136,15 @@ def _interview(stored: Mapping[str, str]) -> dict[str, str]:
 def _ask(name: str, stored: Mapping[str, str]) -> str:
     hints = {"LLM_PROVIDER": " (openai or anthropic)", "LLM_BASE_URL": " (for a compatible server)"}
     question = name + (" [stored]" if name in stored else hints.get(name, ""))
-    hidden = sys.stdin.isatty() and (is_secret(name) or name not in _known_names())
-    return str(typer.prompt(question, "", show_default=False, hide_input=hidden))
+    hidden = sys.stdin.isatty() and (is_secret(name) or name not in setting_names())
+    return typed_value(name, typer.prompt(question, "", show_default=False, hide_input=hidden))
 
 
 def _checked_name(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", text):
         # Not quoted, as it may be a secret.
         raise Problem("give only names; values are asked for, to keep them out of shell history")
-    if _is_reserved(name := text.upper()):
+    if is_reserved(name := text.upper()):
         raise Problem(f"{name} is supplied by the stack")
     return name
 
@@ -167,7 +166,7 @@ def _check_values(values: Mapping[str, str]) -> None:
         "TELEGRAM_WEBHOOK_SECRET": ("[A-Za-z0-9_-]{1,256}", "up to 256 letters, digits, _ or -"),
         "DISCORD_PUBLIC_KEY": ("[0-9a-fA-F]{64}", "64 hex digits"),
     }
-    urls = (name for name in _known_names() if name.endswith("_URL"))
+    urls = (name for name in setting_names() if name.endswith("_URL"))
     patterns |= dict.fromkeys(urls, (r"(?i)https?://\S+", "a URL that starts with https://"))
     if mistakes := list(silent_mistakes(Settings(values))):
         raise Problem(f"{'; '.join(mistakes)}; nothing was stored")
@@ -181,24 +180,13 @@ def _check_values(values: Mapping[str, str]) -> None:
 
 
 def _doubts(values: Mapping[str, str]) -> list[str]:
-    known, doubts = _known_names(), []
+    known, doubts = setting_names(), []
     for name, value in values.items():
         if name not in known and (close := get_close_matches(name, known, 1, 0.8)):
             doubts.append(f"Driplet does not read {name}; did you mean {close[0]}?")
         if re.match(r"https?://(localhost|127\.|\[::1\])", value):
             doubts.append(f"{name} points at this machine, which Lambda cannot reach")
     return doubts
-
-
-def _known_names() -> list[str]:
-    from driplet.local.dotenv import read_settings
-    from driplet.local.project import project_root
-
-    return list(read_settings(project_root() / ".env.example"))
-
-
-def _is_reserved(name: str) -> bool:
-    return name.startswith(("AWS_", "DRIPLET_", "POWERTOOLS_"))
 
 
 def _random() -> str:

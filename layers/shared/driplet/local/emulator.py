@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import platform
+import re
 import signal
 import socket
 import subprocess
@@ -19,13 +20,15 @@ import httpx
 
 from driplet.local.aws import REGION
 from driplet.local.demo_model import DemoModel
+from driplet.local.dotenv import is_reserved, read_settings, setting_names
 from driplet.local.events import SETTINGS_FILE, Event, function_settings, signed_now, stored_job
 from driplet.local.lambdas import LocalFunction
 from driplet.local.logs import printable
 from driplet.local.project import read_template
-from driplet.local.server import BUILT_IN_BOT
+from driplet.local.server import BUILT_IN_BOT, local_settings
 from driplet.local.stack import Stack
 from driplet.runtime.services import Services
+from driplet.runtime.settings import SettingError, is_secret
 
 # The Makefile sets these up.
 BUILD = Path(".aws-sam/native")
@@ -33,6 +36,12 @@ PYTHON = Path(".venv-lambda/bin/python")
 _SAM = Path(".venv-sam")
 _LOG = BUILD / "invoke.log"
 _PATIENCE = 60.0
+# What the webhook reads of an HTTP API's event.
+_HTTP_FIELDS: dict[str, type] = {
+    **dict.fromkeys(("version", "rawPath", "body"), str),
+    **{f"requestContext.http.{name}": str for name in ("method", "path", "sourceIp")},
+    "headers": dict,
+}
 
 
 class InvokeFailed(Exception):
@@ -135,12 +144,19 @@ def _read_event(path: Path) -> Event:
         event = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise InvokeFailed(f"{path}: {error}") from None
-    match event:
-        case {"rawPath": str(), "body": str()}:
-            return signed_now(event)
-        case {"conversation": str(name)} if name.removeprefix("telegram:").isdecimal():
-            return dict(event)
-    raise InvokeFailed(f"{path} is neither an HTTP API event nor a job for a private Telegram chat")
+    if not isinstance(event, dict):
+        raise InvokeFailed(f"{path} must hold a JSON object")
+    if event.keys() & {"conversation", "entry"}:
+        if not re.fullmatch(r"telegram:[0-9]+", str(event.get("conversation"))):
+            raise InvokeFailed(f"{path}: conversation must be a private chat, as in telegram:12345")
+        return event
+    for field, kind in _HTTP_FIELDS.items():
+        value: Any = event
+        for name in field.split("."):
+            value = value.get(name) if isinstance(value, dict) else None
+        if not isinstance(value, kind):
+            raise InvokeFailed(f"{path}: {field} is missing or wrong; see `driplet events`")
+    return signed_now(event)
 
 
 def _replies(
@@ -171,17 +187,25 @@ async def _failure_reasons() -> list[str]:
     return [failure.reason async for failure in Services().archive.failures()]
 
 
+def _bots_own_settings() -> dict[str, str]:
+    """For `ctx.secret`, from where `driplet dev` takes them. Driplet's own stay simulated."""
+    settings = local_settings()
+    names = {*read_settings(Path(".env")), *filter(is_secret, settings)} - set(setting_names())
+    return {name: settings[name] for name in names & settings.keys() if not is_reserved(name)}
+
+
 def invoke(paths: list[Path]) -> None:
     events = {path: _read_event(path) for path in paths if path.name != SETTINGS_FILE}
     if not events:
         raise InvokeFailed("name at least one event, as in `make invoke EVENT=events/slack.json`")
+    own = _bots_own_settings()
     webhook, worker = EmulatedFunction("WebhookFunction"), EmulatedFunction("WorkerFunction")
     # The stack's own bot is never asked: the built worker has the project's.
     stack = Stack(BUILT_IN_BOT, model=DemoModel(tokens_per_second=200))
     stack.webhook, stack.worker = webhook, worker
     with stack, ExitStack() as exit:
         for function in (webhook, worker):
-            settings = function_settings(stack.url, stack.aws.url, stack.aws.name)
+            settings = own | function_settings(stack.url, stack.aws.url, stack.aws.name)
             exit.enter_context(function.running(settings))
         for path, event in events.items():
             print(f"── {path}", flush=True)
@@ -191,8 +215,9 @@ def invoke(paths: list[Path]) -> None:
 
 
 if __name__ == "__main__":
+    _LOG.unlink(missing_ok=True)
     try:
         invoke(list(map(Path, sys.argv[1:])))
-    except InvokeFailed as error:
+    except (InvokeFailed, SettingError) as error:
         hint = f"\nThe functions' logs are in {_LOG}." if _LOG.exists() else ""
         sys.exit(printable(f"Error: {error}{hint}"))
