@@ -34,6 +34,20 @@ Parameters:
     AllowedValues: [1, 3, 7, 14, 30, 60, 90, 180, 365, 731, 1827, 3653]
     Description: How long logs are kept.
 
+Rules:
+  WebChatNeedsFunctionUrls:
+    RuleCondition: !Equals [!Ref WebChat, "true"]
+    Assertions:
+      - AssertDescription: >-
+          This region has no Lambda Function URLs, which the web chat needs. Choose another region,
+          or deploy with WebChat=false
+        Assert: !Not
+          - Fn::Contains:
+              - [ap-east-2, ap-south-2, ap-southeast-4, ap-southeast-5, ap-southeast-6,
+                 ap-southeast-7, ca-west-1, cn-northwest-1, eu-central-2, il-central-1,
+                 me-central-1, mx-central-1, us-gov-east-1, us-gov-west-1]
+              - !Ref AWS::Region
+
 Conditions:
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
   UsesBedrock: !Not [!Equals [!Ref BedrockModel, ""]]
