@@ -1,7 +1,10 @@
 # Each target installs the tools that it needs, so all need only python3 (3.11 or later) and make.
 PYTHON ?= python3
 BIN := .venv/bin
-MANIFESTS := pyproject.toml layers/shared/requirements.txt functions/requirements.txt
+WHEEL := $(wildcard layers/shared/driplet-*.whl)
+MANIFESTS := $(wildcard pyproject.toml */requirements.txt) layers/shared/requirements.txt $(WHEEL)
+local_PACKAGES = './$(WHEEL)[local]' --reinstall-package driplet
+test_PACKAGES = $(local_PACKAGES) -r tests/requirements.txt
 # SAM pins its own boto3, so it has an environment of its own.
 SAM := .venv-sam/bin/sam
 EVENT ?= events/*.json
@@ -9,7 +12,7 @@ EVENT ?= events/*.json
 CONFIG_ENV ?= default
 export SAM_CLI_TELEMETRY ?= 0
 
-.PHONY: dev install validate build deploy invoke build-native test test-slow test-frameworks lint chaos bench
+.PHONY: dev install validate build deploy invoke build-native test
 
 dev: install
 	$(BIN)/driplet dev $(ARGS)
@@ -36,13 +39,43 @@ build-native: $(SAM) .venv-lambda/stamp
 		$(SAM) build --build-dir .aws-sam/native
 
 test: .venv/test.stamp
-	$(BIN)/pytest -q -n auto $(ARGS)
+	$(BIN)/pytest -q $(TEST_OPTIONS) $(ARGS)
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q uv
+
+.venv/%.stamp: $(MANIFESTS) | $(BIN)/uv
+	$(BIN)/uv pip install -q --python $(BIN)/python $($*_PACKAGES) -r functions/requirements.txt
+	touch $@
+
+$(SAM): | $(BIN)/uv
+	$(PYTHON) -m venv --without-pip .venv-sam
+	$(BIN)/uv pip install -q --python .venv-sam/bin/python 'aws-sam-cli>=1.170,<2'
+
+# Stands for Lambda's Python: it has the runtime's client, and none of the layer's packages.
+.venv-lambda/stamp:
+	"$$($(MAKE) --no-print-directory -C layers/shared python)" -m venv .venv-lambda
+	.venv-lambda/bin/pip install -q 'awslambdaric>=4.2,<5'
+	touch $@
+
+# For work on Driplet itself. `driplet init` leaves out the rest of this file.
+
+local_PACKAGES = -e '.[local]'
+test_PACKAGES = -e '.[local,test]'
+TEST_OPTIONS = -n auto
+
+.PHONY: test-slow test-frameworks test-deploy lint chaos bench
 
 test-slow: .venv/test.stamp build build-native test-frameworks
 	$(BIN)/pytest -q -n auto -m slow --ignore tests/sources $(ARGS)
 
 test-frameworks: .venv-frameworks/stamp
 	.venv-frameworks/bin/pytest -q -m slow tests/sources
+
+# Deploys to MiniStack, a stand-in for AWS on loopback.
+test-deploy: .venv/test.stamp $(SAM) .venv-ministack/stamp
+	$(BIN)/pytest -q -m deploy tests/deploy $(ARGS)
 
 lint: .venv/test.stamp
 	$(BIN)/ruff check .
@@ -56,27 +89,15 @@ chaos: .venv/test.stamp
 bench: .venv/test.stamp
 	$(BIN)/python -m benchmarks $(ARGS)
 
-$(BIN)/uv:
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q uv
-
-.venv/%.stamp: $(MANIFESTS) | $(BIN)/uv
-	$(BIN)/uv pip install -q --python $(BIN)/python \
-		-e '.[local,$*]' -r functions/requirements.txt
-	touch $@
-
-$(SAM): | $(BIN)/uv
-	$(PYTHON) -m venv --without-pip .venv-sam
-	$(BIN)/uv pip install -q --python .venv-sam/bin/python 'aws-sam-cli>=1.170,<2'
-
 # The agent frameworks are heavy and pin their own SDKs.
 .venv-frameworks/stamp: $(MANIFESTS) | $(BIN)/uv
 	$(PYTHON) -m venv --without-pip .venv-frameworks
 	$(BIN)/uv pip install -q --python .venv-frameworks/bin/python -e '.[local,frameworks]'
 	touch $@
 
-# Stands for Lambda's Python: it has the runtime's client, and none of the layer's packages.
-.venv-lambda/stamp:
-	"$$($(MAKE) --no-print-directory -C layers/shared python)" -m venv .venv-lambda
-	.venv-lambda/bin/pip install -q 'awslambdaric>=4.2,<5'
+# It runs functions with its own Python, which must be the one that they were built for.
+.venv-ministack/stamp: .venv-lambda/stamp | $(BIN)/uv
+	.venv-lambda/bin/python -m venv --without-pip .venv-ministack
+	$(BIN)/uv pip install -q --python .venv-ministack/bin/python \
+		ministack==1.5.33 'aws-sam-translator>=1.115,<2'
 	touch $@

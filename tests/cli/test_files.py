@@ -2,22 +2,15 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from driplet import cli
 from driplet.local import aws
 from driplet.local.emulator import InvokeFailed, invoke
+from tests.deploy.template import ROOT
 from tests.local.held import eventually
-
-
-def test_init_writes_the_project_with_the_package_as_its_layer_and_overwrites_nothing(owner):
-    assert owner.run("init", "new/bot")[0] == 0
-    for name in ("template.yaml", ".gitignore", "layers/shared/driplet/runtime/turn.py"):
-        assert Path("new/bot", name).is_file()
-    assert [path.name for path in Path("new/bot/tests").iterdir()] == ["test_bot.py"]
-    Path("new/bot/functions/bot.py").write_text("mine")
-    assert owner.run("init", "new/bot")[0] == owner.run("init", "samconfig.toml")[0] == 1
-    assert Path("new/bot/functions/bot.py").read_text() == "mine"
 
 
 def test_new_events_are_answered_each_time_they_are_made(owner, stack, monkeypatch):
@@ -37,11 +30,39 @@ def test_new_events_are_answered_each_time_they_are_made(owner, stack, monkeypat
     )
 
 
-@pytest.mark.parametrize("text", ["", "[]", '{"update_id": 1}', '{"conversation": "slack:1"}'])
+@pytest.mark.parametrize(
+    "text", ["", "[]", '{"update_id": 1}', '{"conversation": "slack:1"}', '{"entry": "1-a"}']
+)
 def test_the_emulator_names_a_file_that_is_no_event(tmp_path, text):
     (tmp_path / "odd.json").write_text(text)
     with pytest.raises(InvokeFailed, match=r"odd\.json"):
         invoke([tmp_path / "odd.json"])
+
+
+@pytest.mark.parametrize(
+    "field", ["version", "rawPath", "body", "headers", "requestContext", "sourceIp", "method"]
+)
+def test_the_emulator_names_a_missing_field_in_one_line(tmp_path, field):
+    text = (ROOT / "events/slack.json").read_text().replace(f'"{field}"', '"other"')
+    (tmp_path / "odd.json").write_text(text)
+    with pytest.raises(InvokeFailed, match=rf"^\S*odd\.json: \S*{field}\S* is missing.*$"):
+        invoke([tmp_path / "odd.json"])
+
+
+def test_the_manual_is_at_hand_in_any_folder(owner):
+    assert "deploy " in owner.run("docs")[1]
+    assert owner.run("docs", "docs/deploy.md") == (0, (ROOT / "docs/deploy.md").read_text())
+    assert owner.run("docs", "nothing")[0] == 2
+
+
+def test_without_the_extra_the_advice_names_where_this_copy_came_from(monkeypatch):
+    origin = {"url": "https://git.example/driplet", "vcs_info": {"vcs": "git", "commit_id": "abc"}}
+    package = SimpleNamespace(read_text=lambda name: json.dumps(origin))
+    monkeypatch.setattr(cli, "find_spec", lambda name: name != "moto")
+    monkeypatch.setattr(cli.metadata, "distribution", lambda name: package)
+    with pytest.raises(SystemExit) as stopped:
+        cli.main()
+    assert "install 'driplet[local] @ git+https://git.example/driplet@abc'" in str(stopped.value)
 
 
 def test_help_loads_no_slow_library():

@@ -2,34 +2,27 @@
 
 import json
 import os
+import re
+import shlex
 import shutil
-import subprocess
 import sys
 import time
-import zipfile
 
 import httpx
 import jwt
 import pytest
 
+from driplet.cli.scaffold import write_project
+from driplet.cli.wheel import Wheel
 from driplet.local import emulator
 from driplet.local.demo_model import NOTICE
 from driplet.local.events import function_settings
 from driplet.local.server import BUILT_IN_BOT
 from driplet.local.stack import Stack
+from tests.deploy.projects import SHOP_REPLY, UV, add_shop, environ, run, share_tools
 from tests.deploy.template import ROOT
 
 pytestmark = pytest.mark.slow
-
-UV = shutil.which("uv", path=os.path.dirname(sys.executable))
-# A make that runs the tests must not pass its options on.
-ENVIRON = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
-
-
-def run(*command, cwd):
-    done = subprocess.run(command, cwd=cwd, env=ENVIRON, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def test_the_layer_is_for_arm64_and_holds_nothing_local():
@@ -55,8 +48,8 @@ def test_the_built_chat_function_streams_when_its_script_starts_it(monkeypatch):
     with Stack(BUILT_IN_BOT) as stack:
         settings = function_settings(stack.url, stack.aws.url, stack.aws.name)
         settings |= {"AWS_LWA_PORT": str(port), "WEB_TOKEN_SECRET": secret}
-        environ = emulator.built_environ(settings)
-        with emulator.serving(["./chat.sh"], emulator.BUILD / "ChatFunction", environ, port):
+        given = emulator.built_environ(settings)
+        with emulator.serving(["./chat.sh"], emulator.BUILD / "ChatFunction", given, port):
             lines = httpx.post(
                 f"http://127.0.0.1:{port}/chat",
                 json={"text": "hello"},
@@ -69,54 +62,86 @@ def test_the_built_chat_function_streams_when_its_script_starts_it(monkeypatch):
     assert frames[-1]["fullText"].endswith(NOTICE)
 
 
-def install(requirement, folder):
-    run(UV, "venv", "-q", "--python", sys.executable, "venv", cwd=folder)
-    run(UV, "pip", "install", "-q", "--python", "venv/bin/python", requirement, cwd=folder)
-    return folder / "venv/bin/driplet"
-
-
-def reply_under(*dev, driplet, cwd):
+def reply_under(*dev, driplet, cwd, text="hello"):
     """Starts the dev server, and returns what `driplet chat` then shows."""
     port, aws_port = emulator.free_ports(2)
     command = [part.format(f"--port={port}", f"--aws-port={aws_port}") for part in map(str, dev)]
-    with emulator.serving(command, cwd, ENVIRON, port, cwd / "dev.log"):
+    with emulator.serving(command, cwd, environ(), port, cwd / "dev.log"):
         httpx.get(f"http://127.0.0.1:{port}/health", trust_env=False, timeout=120)
-        shown = run(driplet, "chat", "hello", f"--port={port}", cwd=cwd)
+        shown = run(driplet, "chat", text, f"--port={port}", cwd=cwd)
         assert "Message accepted" in (cwd / "dev.log").read_text()
     return " ".join(shown.split())
 
 
-def test_the_wheel_makes_a_project_that_sets_itself_up_streams_and_builds(tmp_path):
+def install_plain_then_as_advised(requirement, folder):
+    """Returns the command."""
+    run(UV, "venv", "-q", "--python", sys.executable, "venv", cwd=folder)
+    run(UV, "pip", "install", "-q", "--python", "venv/bin/python", requirement, cwd=folder)
+    installed = run(UV, "pip", "freeze", "--python", "venv/bin/python", cwd=folder)
+    assert not re.search("boto|fastapi|uvicorn|powertools", installed)
+    run("venv/bin/python", "-c", "from driplet import *; import driplet.testing", cwd=folder)
+
+    driplet = folder / "venv/bin/driplet"
+    assert run(driplet, "--version", cwd=folder).startswith("driplet ")
+    uv, *advice = shlex.split(run(driplet, "init", "bot", cwd=folder, fails=True).splitlines()[-1])
+    assert uv == "uv"
+    run(UV, *advice, cwd=folder)
+    return driplet
+
+
+def test_the_wheel_makes_a_project_whose_modules_work_in_dev_tests_and_invoke(tmp_path):
     run(UV, "build", "-q", "--wheel", "-o", tmp_path, cwd=ROOT)
     [wheel] = tmp_path.glob("*.whl")
-    names = zipfile.ZipFile(wheel).namelist()
-    assert [name for name in names if name.endswith("/turn.py")] == ["driplet/runtime/turn.py"]
-
-    driplet = install(f"{wheel}[local]", tmp_path)
+    driplet = install_plain_then_as_advised(wheel, tmp_path)
     assert "a few letters at a time" in reply_under(
         driplet, "dev", "{0}", "{1}", driplet=driplet, cwd=tmp_path
     )
 
     project = tmp_path / "my bot"
     run(driplet, "init", project, cwd=tmp_path)
-    (project / "functions/requirements.txt").write_text("six\n")
-    with (project / "functions/bot.py").open("a") as bot:
-        bot.write("import six\n")
-    assert "a few letters at a time" in reply_under(
-        "make", "dev", "ARGS={} {}", driplet=driplet, cwd=project
-    )
+    [carried] = project.glob("layers/shared/*.whl")
+    assert Wheel.read(carried).under("driplet/") == Wheel.read(wheel).under("driplet/")
+    shutil.rmtree(tmp_path / "venv")
+    add_shop(project)
 
-    run(ROOT / ".venv-sam/bin/sam", "build", cwd=project)
-    built = project / ".aws-sam/build"
-    assert (built / "Layer/python/driplet/runtime/turn.py").exists()
-    assert sorted(p.parent.name for p in built.glob("*/six.py")) == [
-        "ChatFunction",
-        "WorkerFunction",
-    ]
+    assert " passed" in run("make", "test", cwd=project)
+    own = project / ".venv/bin/driplet"
+    assert SHOP_REPLY in reply_under(
+        "make", "dev", "ARGS={} {}", driplet=own, cwd=project, text="/shop"
+    )
+    run(own, "events", "/shop", "--aws-port", str(*emulator.free_ports(1)), cwd=project)
+    assert SHOP_REPLY in run("make", "invoke", "EVENT=events/telegram.json", cwd=project)
+    assert "updated" not in run(own, "upgrade", cwd=project)
 
 
 def test_a_git_url_makes_a_project_that_streams(tmp_path):
-    driplet = install(f"driplet[local] @ git+{ROOT.as_uri()}", tmp_path)
+    driplet = install_plain_then_as_advised(f"driplet @ git+{ROOT.as_uri()}", tmp_path)
     run(driplet, "init", "bot", cwd=tmp_path)
     shown = reply_under(driplet, "dev", "{0}", "{1}", driplet=driplet, cwd=tmp_path / "bot")
     assert "a few letters at a time" in shown
+
+
+def test_a_build_has_one_version_of_each_package_as_lambda_needs_it(tmp_path):
+    write_project(tmp_path)
+    share_tools(tmp_path)
+    wanted, script = tmp_path / "functions/requirements.txt", tmp_path / "functions/chat.sh"
+    script.write_bytes(script.read_bytes().replace(b"\n", b"\r\n"))
+    # A Python that is not Lambda's, which must not decide the markers.
+    build = ("make", "build", f"BUILD_PYTHON={sys.executable}")
+    only_there = 'python_version == "3.13" and platform_machine == "aarch64"'
+    wanted.write_text(f"httpx<0.29\r\ntomli-w; {only_there}\r\n", "utf-8-sig")
+    run(*build, cwd=tmp_path, umask=0o077)
+
+    built = tmp_path / ".aws-sam/build"
+    [httpx_home] = built.rglob("httpx-*.dist-info")
+    assert str(httpx_home.relative_to(built)).startswith("Layer/python/httpx-0.28.")
+    homes = sorted(path.parent.name for path in built.rglob("tomli_w"))
+    assert homes == ["ChatFunction", "WorkerFunction"]
+    assert {path.stat().st_mode & 0o777 for path in built.glob("*/**/*")} == {0o644, 0o755}
+    assert (built / "ChatFunction/chat.sh").stat().st_mode & 0o001
+    assert b"\r" not in (built / "ChatFunction/chat.sh").read_bytes()
+
+    wanted.write_text("httpx<0.20\n")
+    refusal = run(*build, cwd=tmp_path, fails=True)
+    assert "cannot be installed together" in refusal
+    assert "httpx<0.20" in refusal

@@ -11,7 +11,7 @@ from driplet.cli.connect import connect
 from driplet.cli.console import with_config_env
 from driplet.cli.dev import dev
 from driplet.cli.doctor import doctor
-from driplet.cli.files import events, init
+from driplet.cli.files import docs, events, init, upgrade
 from driplet.cli.records import failed, forget
 
 app = typer.Typer(
@@ -21,7 +21,7 @@ app = typer.Typer(
     # A traceback's local variables would show secrets.
     pretty_exceptions_enable=False,
 )
-for command in (init, dev, chat, events):
+for command in (init, upgrade, dev, chat, events, docs):
     app.command(rich_help_panel="On this machine")(command)
 for operation in (connect, doctor, failed, forget):
     app.command(rich_help_panel="For the deployed stack")(operation)

@@ -1,5 +1,6 @@
-"""`driplet init` and `driplet events`."""
+"""`driplet init`, `upgrade`, `docs` and `events`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -11,17 +12,55 @@ from driplet.cli.dev import PORT, Port
 
 def init(folder: Annotated[Path, typer.Argument(help="A new or empty folder.")]) -> None:
     """Write a project that is ready to run and to deploy."""
-    from driplet.local.project import copy_project
+    from driplet.cli.scaffold import write_project
 
     with explained():
         if folder.exists() and any(path.name != ".git" for path in folder.iterdir()):
             raise Problem(f"{folder} is not empty; name a new folder")
-        copy_project(folder)
+        write_project(folder)
     say(f"Wrote {folder}. In that folder:\n")
     say("  functions/bot.py  is your bot")
     say("  make dev          runs it, with no account or key")
     say("  make test         runs its tests")
-    say("  docs/deploy.md    takes it to AWS")
+    say("  README.md         says how to take it to AWS")
+
+
+def upgrade(
+    folder: Annotated[Path, typer.Argument(help="The project's folder.")] = Path(),
+) -> None:
+    """Move a project to this version of Driplet, keeping your code and template changes."""
+    from driplet.cli.upgrade import upgrade_project
+    from driplet.cli.wheel import Wheel
+
+    with explained():
+        wheel = Wheel.installed()
+        changes = upgrade_project(folder, wheel)
+    for name in changes.written:
+        say(f"  {'CONFLICT' if name in changes.conflicts else 'updated':<10}{name}")
+    if changes.removed:
+        say(f"  removed   {len(changes.removed)} of Driplet's files, which you had not changed")
+    for name in changes.kept:
+        say(f"  kept      {name} (you changed it; Driplet no longer supplies or uses it)")
+    if changes.conflicts:
+        sys.exit("You and Driplet changed the same lines. Choose between them at each <<<<<<<.")
+    advice = " Next: `make test`, then `make deploy`." if changes.written else ""
+    say(f"The project has Driplet {wheel.version}.{advice}")
+
+
+def docs(
+    page: Annotated[str, typer.Argument(help="Such as deploy. Default: a list.")] = "",
+) -> None:
+    """Print a page of the manual."""
+    from driplet.local.project import project_root
+
+    pages = {path.stem: path.read_text("utf-8") for path in project_root().glob("docs/*.md")}
+    if not page:
+        for name, text in sorted(pages.items()):
+            typer.echo(f"{name:<14}{text.splitlines()[0].lstrip('# ')}")
+    elif (name := Path(page.lower()).stem) in pages:
+        typer.echo(pages[name], nl=False)
+    else:
+        raise typer.BadParameter(f"choose one of {', '.join(sorted(pages))}", param_hint="PAGE")
 
 
 def events(
