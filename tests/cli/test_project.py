@@ -112,6 +112,15 @@ def test_an_upgrade_keeps_the_owners_changes_and_brings_driplets(monkeypatch):
     assert everything() == after
 
 
+def test_permissions_that_both_added_at_one_place_both_stay(monkeypatch):
+    run("init", ".")
+    edit("template.yaml", BEFORE_IT, PERMISSION + BEFORE_IT)
+    ours = PERMISSION.replace("GetObject", "PutObject")
+    install(monkeypatch, "9.0", BEFORE_IT, ours + BEFORE_IT)
+    assert run("upgrade")[0] == 0
+    assert PERMISSION + ours + BEFORE_IT in Path("template.yaml").read_text()
+
+
 def test_a_line_that_both_changed_is_left_for_the_owner_to_choose(monkeypatch):
     run("init", ".")
     edit("template.yaml", "MemorySize: 1769", "MemorySize: 3000")

@@ -3,7 +3,13 @@
 import pytest
 
 from driplet.cli.scaffold import write_files
-from driplet.local.bundle.files import BuildFailed, fit, open_to_lambda, require_no_shadows
+from driplet.local.bundle.files import (
+    BuildFailed,
+    fit,
+    imported_by,
+    open_to_lambda,
+    require_no_shadows,
+)
 from driplet.local.bundle.packages import Target
 from tests.deploy.template import ROOT
 
@@ -24,13 +30,19 @@ def function(tmp_path):
 
 @pytest.mark.parametrize(("limit", "dropped"), [(8, []), (7, ["big"]), (5, ["big", "small"])])
 def test_only_as_much_bytecode_is_dropped_as_must_be(function, limit, dropped):
-    assert fit(function, function.with_name("layer"), limit * MB) == dropped
+    assert fit(function, function.with_name("layer"), set(), limit * MB) == dropped
     assert len(list(function.rglob("*.pyc"))) == 2 - len(dropped)
+
+
+def test_a_package_that_the_bot_imports_keeps_its_bytecode_longest(function, tmp_path):
+    write_files(tmp_path, {"own/bot.py": b"def later():\n    from big.inner import a\n"})
+    imported = imported_by(tmp_path / "own")
+    assert fit(function, function.with_name("layer"), imported, 7 * MB) == ["small"]
 
 
 def test_what_cannot_fit_names_its_largest_packages(function):
     with pytest.raises(BuildFailed, match=r"come to 5 MB.*room for 4.*big 3 MB"):
-        fit(function, function.with_name("layer"), 4 * MB)
+        fit(function, function.with_name("layer"), set(), 4 * MB)
 
 
 def test_lambdas_user_can_read_every_file_and_run_the_script(tmp_path):

@@ -6,6 +6,7 @@ of everything that was written.
 """
 
 import hashlib
+import re
 import shutil
 import subprocess
 import tempfile
@@ -24,6 +25,10 @@ _SOURCE = f"{LAYER}/driplet"
 _MOVED = {f"{LAYER}/state_machine.asl.json": f"{_SOURCE}/runtime/state_machine.asl.json"}
 # One entry a line, so both sides' lines can stay.
 _LISTS = (".gitignore", ".gitattributes", ".env.example")
+# A conflict with nothing in its base: each side added lines at one place, so both stay.
+_BOTH_ADDED = re.compile(
+    rb"(?m)^<{7} yours\n((?:(?!\|{7} ).*\n)*)\|{7} before\n={7}\n((?:.*\n)*?)>{7} driplet\n"
+)
 
 
 @dataclass
@@ -109,13 +114,14 @@ def _merge(name: str, base: bytes, mine: bytes, theirs: bytes) -> tuple[bytes, b
     with tempfile.TemporaryDirectory() as scratch:
         versions = {"yours": mine, "before": base, "driplet": theirs}
         write_files(Path(scratch), versions)
-        options = ["--stdout", *(["--union"] if name in _LISTS else [])]
+        options = ["--stdout", "--union" if name in _LISTS else "--diff3"]
         done = subprocess.run(
             ["git", "merge-file", *options, *versions], cwd=scratch, capture_output=True
         )
     if done.returncode > 127:  # Up to that, it is the number of conflicts.
         raise Problem(f"cannot merge {name}: {done.stderr.decode().strip()}; nothing was changed")
-    return done.stdout, done.returncode == 0
+    merged, settled = _BOTH_ADDED.subn(rb"\1\2", done.stdout)
+    return merged, settled == done.returncode
 
 
 def _apply(folder: Path, changes: Changes) -> None:

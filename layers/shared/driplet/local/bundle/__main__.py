@@ -10,6 +10,7 @@ from driplet.local.bundle.files import (
     BuildFailed,
     compile_all,
     fit,
+    imported_by,
     open_to_lambda,
     require_no_shadows,
 )
@@ -34,7 +35,7 @@ def build(root: Path, resource: str, out: Path) -> None:
         shutil.copytree(code, out, ignore=private, dirs_exist_ok=True)
         _compile_own(out, target)
         shutil.copytree(packages.bot, out, dirs_exist_ok=True)
-        if dropped := fit(out, packages.layer):
+        if dropped := fit(out, packages.layer, imported_by(code)):
             print(f"WARNING: to fit Lambda, these have no bytecode: {', '.join(dropped)}.")
     open_to_lambda(out)
 

@@ -1,6 +1,7 @@
 """A function's files, as Lambda needs them: readable, compiled and within its size limit."""
 
 import compileall
+import re
 import shutil
 import sys
 from collections import Counter
@@ -51,8 +52,18 @@ def require_no_shadows(own: Path, *packages: Path) -> None:
         )
 
 
-def fit(function: Path, layer: Path, limit: int = LAMBDA_BYTES - _SPARE_BYTES) -> list[str]:
-    """Drops the bytecode of the function's largest packages until it fits. Returns their names."""
+def imported_by(own: Path) -> set[str]:
+    sources = b"\n".join(path.read_bytes() for path in own.rglob("*.py"))
+    return {name.decode() for name in re.findall(rb"(?m)^[ \t]*(?:from|import) +(\w+)", sources)}
+
+
+def fit(
+    function: Path, layer: Path, imported: set[str], limit: int = LAMBDA_BYTES - _SPARE_BYTES
+) -> list[str]:
+    """Drops packages' bytecode until the function fits, and returns their names.
+
+    The largest go first, and last of all those that are sure to be `imported`.
+    """
     sizes, bytecode = _sizes(function, "*"), _sizes(function, "__pycache__/*")
     excess = sizes.total() + _sizes(layer, "*").total() - limit
     if excess > bytecode.total():
@@ -64,7 +75,7 @@ def fit(function: Path, layer: Path, limit: int = LAMBDA_BYTES - _SPARE_BYTES) -
             "Take something out of functions/requirements.txt, or use a package's slim edition"
         )
     dropped = []
-    for name, size in bytecode.most_common():
+    for name, size in sorted(bytecode.most_common(), key=lambda entry: entry[0] in imported):
         if excess > 0:
             caches = [function / name] if name == "__pycache__" else []
             for cache in caches or list((function / name).rglob("__pycache__")):
