@@ -1,8 +1,10 @@
 """CPU time of driplet.text: `python -m benchmarks.text`. Exits with 1 if a budget is missed."""
 
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
@@ -34,6 +36,18 @@ HOSTILE = {
     "brackets": ("", "["),
     "link starts": ("", "[a]("),
     "links": ("", "[a](http://a.bc)"),
+    "references": ("", "[a][b] "),
+    "definitions": ("", "[a]: http://a.bc\n"),
+    "addresses": ("", "http://a.bc "),
+    "one address": ("http://a.bc/", "_a*"),
+    "at signs": ("", "a@a."),
+    "tags": ("", "<b>a"),
+    "tag starts": ("", "<a href='"),
+    "entities": ("", "&amp;"),
+    "formulas": ("", "$x^2$ "),
+    "nested formulas": ("", "$" + "\\sqrt{" * 40 + "}" * 40 + "$ "),
+    "underlines": ("", "a\n===\n"),
+    "indented code": ("", "    a\n"),
     "stars": ("", "*"),
     "unmatched stars": ("", "*a "),
     "italics": ("", "*a* "),
@@ -60,7 +74,9 @@ start = time.process_time()
 import driplet.text
 imported = time.process_time()
 driplet.text.parse("Hello, **you**")
-print(imported - start, time.process_time() - imported)
+parsed = time.process_time()
+driplet.text.parse(r"$\\to$")
+print(imported - start, parsed - imported, time.process_time() - parsed)
 """
 
 
@@ -108,15 +124,26 @@ def update_seconds(format: str) -> float:
     return statistics.median(times)
 
 
+def cold_starts() -> list[list[bytes]]:
+    """With cached bytecode, as in the layer: the first run only writes it."""
+    with tempfile.TemporaryDirectory() as cache:
+        env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
+        command = [sys.executable, "-c", COLD_START]
+        return [subprocess.check_output(command, env=env).split() for _ in range(6)][1:]
+
+
 def report(name: str, value: float, unit: str, budget: float) -> bool:
     print(f"{name:58} {value:7.2f} {unit:2} {'' if value <= budget else f'over {budget}'}")
     return value <= budget
 
 
 def main() -> int:
-    runs = [subprocess.check_output([sys.executable, "-c", COLD_START]).split() for _ in range(5)]
-    imported, first = (statistics.median(float(run[i]) for run in runs) * 1000 for i in (0, 1))
+    runs = cold_starts()
+    imported, first, symbol = (
+        statistics.median(map(float, each)) * 1000 for each in zip(*runs, strict=True)
+    )
     passed = [report("import", imported, "ms", 100), report("first parse", first, "ms", 1)]
+    passed.append(report("first LaTeX symbol", symbol, "ms", 100))
     for layout in LAYOUTS:
         cost = update_seconds(layout.format) * 1000
         passed.append(report(f"update at 4,000 characters, {layout.format}", cost, "ms", 5))

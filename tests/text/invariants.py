@@ -10,7 +10,7 @@ from driplet.text import Document, Feed, Format, Layout, find_chunk_end, parse, 
 from driplet.text.characters import LONGEST_GRAPHEME
 
 FORMATS = get_args(Format)
-MOST_UNSETTLED = 6500
+MOST_UNSETTLED = 12_500  # behind a reference, an open style, and a line that has yet to end
 PIECES = [
     *(
         "*",
@@ -34,6 +34,9 @@ PIECES = [
     *("\n", "\n", "\n\n", "\r\n", " ", " ", "  ", "\t", "# ", "> ", "- ", "1. ", "[x] ", "---"),
     *("\n```py\n", "\n```\n", "\n- ", "\n> ", "\n  - ", "\n## ", "https://example.org/a", '"'),
     *("](https://example.org/b)", "word", "Two words. ", "a", "7", "C:", "注意：", "。", "&", "@"),
+    *("    ", "\n    ", "\n===", "\n---", "[1]", "[a]", "[]", "\n[1]: https://example.org/c"),
+    *("\n\n[a]: /d", ": ", " ```sh\n", "<b>", "</b>", "<a href='https://e.org'>", "</a>", "&amp;"),
+    *("<sup>", "</sup>", "$x^2$", "\\to", "\\[", "\\]", "\n$$\n", "Note: ", "a@e.org", "char *"),
     *("👩‍🚀", "🇩🇪", "e\u0301", "\u0301", "\u200d", "क्षि", "\ud83d", "\ude00", "\0", "\u00a0"),
 ]
 
@@ -80,7 +83,12 @@ def check_words_survive(source):
     check_spans(shown)
     if "```" in source or "~~~" in source:
         return  # an empty block's language is rightly gone
-    letters = set(re.findall(r"[^\W_]", re.sub(r"<br ?/?>|\[[xX]\]", "", source)))
+    if re.search(r"[$^]|\\[(\[]|<su[bp]>|\]:\s*<?#", source, re.I):
+        return  # maths turns letters into symbols, and a comment is hidden
+    kept = re.sub(r"</?[A-Za-z][^<>]*>|&#?\w+;|\[[xX]\]", "", source)
+    if "]:" in source:
+        kept = re.sub(r"\[[^\[\]]*\]", "", kept)  # a reference's name
+    letters = set(re.findall(r"[^\W_]", kept))
     assert letters <= set(shown.text) | {char for char in letters if char > "\uffff"}
 
 
@@ -120,7 +128,7 @@ def check_written(written, layout):
                 assert kind != other
                 assert other == "blockquote" or not {kind, other} & {"code", "pre"}
     if layout.format == "slack":
-        assert not re.search(r"<(?!https?://)", written.text, re.I)
+        assert not re.search(r"<(?!https?://|mailto:)", written.text, re.I)
     if written.rich:
         assert all(rich_text(block).strip() for block in written.rich["blocks"])
         shown = set(rich_text(written.rich))

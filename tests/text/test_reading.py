@@ -14,7 +14,7 @@ def styled(document):
         "Set max_depth to 2 (v1.4)!",
         "It costs $5, or $10 with tax. Set $HOME and $PATH.",
         "~5 minutes, or ~10 from ~/work",
-        "List<int> in a <div class='a'>, &amp; a < b > c",
+        "List<int> in a <div class='a'>, AT&T &c; a < b > c",
         "2*3*4 and 2 * 3 * 4 and (a+b)*(c+d)*e and x**2 + y**2 and 2**8**2 and 长*宽*高",
         "__init__.py calls __main__ and self.__dict__ with _private and snake_case_name",
         "f(*args, **kwargs) and g(*args, **kwargs)",
@@ -155,8 +155,9 @@ def test_a_narrow_table_is_an_aligned_grid(edge):
     ("row", "cells"),
     [
         ("| `<br>` | <br> |", ["<br>", "<br>"]),
+        ("| a<br> | c |", ["a", "c"]),
         ("| a<br>b | c |", ["a\nb", "c"]),
-        (r"| $|x|$ | \(P(A|B)\) |", ["$|x|$", r"\(P(A|B)\)"]),
+        (r"| $|x|$ | \(P(A|B)\) |", ["|x|", "P(A|B)"]),
         ("|($)|($)|", ["($)", "($)"]),
     ],
 )
@@ -171,6 +172,12 @@ def test_a_wide_table_is_a_record_for_each_row():
         f"| Bike | Note | Sold |\n|-|-|-|\n| Fold | {note} ||\n| Cargo || no | extra |"
     )
     assert document.text == f"Bike: Fold\nNote: {note}\nSold\n\nBike: Cargo\nSold: no\nextra"
+
+
+def test_only_a_reference_with_a_name_turns_a_grid_into_records():
+    assert parse("|a|b|\n|-|-|\n|[x]|c<br>|\n|1|2|").text == "a   | b\n----+--\n[x] | c\n1   | 2"
+    document = parse("|a|b|\n|-|-|\n|1|[c][d]|\n\n[d]: https://example.org")
+    assert document.with_links_shown().text == "a: 1\nb: c (https://example.org)"
 
 
 def test_a_link_in_a_late_row_is_not_buried_in_the_grid():

@@ -1,4 +1,4 @@
-"""Reads Markdown line by line as it grows: quotes, lists, headings, fences and tables.
+"""Reads Markdown line by line as it grows, and hands each line to the block that it belongs to.
 
 A line waits until its start shows what it is, and the rest of it then flows straight through.
 """
@@ -7,70 +7,72 @@ from __future__ import annotations
 
 import re
 from copy import copy
-from typing import NamedTuple
 
-from driplet.text.builder import CLOSE, Builder, Open
-from driplet.text.containers import Container, Prefix, continued, dedent, indent_of, read_prefix
-from driplet.text.inline import REACH, Ending, Inline
+from driplet.text.code_blocks import FENCE, CodeBlock, read_info, split_tail
+from driplet.text.containers import CODE_INDENT, Container, Prefix, continued, read_prefix
+from driplet.text.document import RULE
+from driplet.text.events import BLANK_LINE, CLOSE, NEW_LINE, REACH, Ending, Event, Open
+from driplet.text.formulas import BLOCK_ENDS, FormulaBlock
+from driplet.text.paragraph import Paragraph
+from driplet.text.references import References
 from driplet.text.tables import Table
+from driplet.text.tags import ONLY_BREAK
 
-RULE = "———"
-_MOST_TRAILING_SPACES = 8
-
-_ONLY_MARKERS = re.compile(r"[-*_+=#>\d.)\[\]xX\s$\\`~]*")
-_HALF_TYPED = re.compile(r"[-*_+#>\[\] \t`~|:\\]*|[ \t>]*(?:[-*+]|\d+[.)]) +\[[ xX]?\]? *")
-_ONLY_FENCE = re.compile(r"[ \t>`~]*")
-_FENCE_START = re.compile(r"[ \t>`~]*(?:(?:```|~~~).*)?")
-_FENCE = re.compile(r"(`{3,}+(?!.*`)|~{3,}+(?!.*~~))\s*(?:([\w+#.-]{1,64})(?:\s+|$))?(.*)")
+_ONLY_MARKERS = re.compile(r"[-*_+•=#>\d.)\[\]xX\s$\\`~]*")
+_HALF_TYPED = re.compile(r"[-*_+=#>\[\] \t`~|:\\]*|[ \t>]*(?:[-*+]|\d+[.)]) +\[[ xX]?\]? *")
 _HEADING = re.compile(r"(#{1,6})[ \t]+(?=\S)")
+_CLOSING_HASHES = re.compile(r"(?<![ \t])[ \t]++(#++)[ \t]*+\Z")
 _RULE = re.compile(r"([-*_])(?:[ \t]*\1){2,}[ \t]*")
+_UNDERLINE = re.compile(r"={3,}|-{3,}")
 # A header without a leading pipe must show one early, or no line of prose could ever settle.
 _BEFORE_PIPE = r"[^|.!?。]{0,24}"
-_HEADER = re.compile(_BEFORE_PIPE + r"\|")
-_UNCLEAR = re.compile(rf"```|~~~|{_BEFORE_PIPE}(?:\||\Z)")
+_HEADER = re.compile(_BEFORE_PIPE + r"\|(?!.*```\w*\s*$)")
+_UNCLEAR = re.compile(rf"```|~~~|#{{1,6}}[ \t]|{_BEFORE_PIPE}(?:\||\Z)")
+_MAY_START_BLOCK = re.compile(r"```|~~~|\$\$|\\?\[|#{1,6}[ \t]|\s|\Z")
 _DELIMITER_ROW = re.compile(r"(?=.*\|)(?=.*-)[-|: \t]+")
-_FORMULA_ENDS = {"$$": "$$", "\\[": "\\]"}
-
-
-class _Fence(NamedTuple):
-    marker: str
-    indent: int
-    holds_markdown: bool
-    started: bool = False
-    inner_fences: int = 0  # that are open in that Markdown
 
 
 class Blocks:
-    def __init__(self, out: Builder) -> None:
+    def __init__(self, out: References, *, monospace: bool) -> None:
         self.out = out
+        self._monospace = monospace
         self._unread = ""
-        self._mid_line = False
+        self._mid_line = self._has_lines = self._is_last_line = False
         self._containers: tuple[Container, ...] = ()
         # The block being read is at most one of the following; a header may follow a paragraph.
-        self._inline: Inline | None = None
-        self._in_heading = False
-        self._fence: _Fence | None = None
-        self._formula_end = ""
+        self._paragraph: Paragraph | None = None
+        self._code: CodeBlock | None = None
+        self._formula: FormulaBlock | None = None
         self._header: str | None = None
         self._table: Table | None = None
 
     def fork(self) -> Blocks:
         fork = copy(self)
         fork.out = self.out.fork()
-        fork._inline = self._inline and self._inline.fork()
-        fork._table = self._table and self._table.fork()
+        fork._paragraph = self._paragraph and self._paragraph.fork()
+        fork._code, fork._table = copy(self._code), copy(self._table)
         return fork
 
     def read(self, more: str, ending: Ending = Ending.GROWING) -> None:
         *lines, last = (self._unread + more).split("\n")
         for line in lines:
             self._read(line, Ending.FINAL)
+        self._is_last_line = ending is not Ending.GROWING
+        self._has_lines = self._has_lines or bool(lines)
+        if (
+            ending is Ending.FINAL
+            and not (self._has_lines or self._mid_line)
+            and ONLY_BREAK.fullmatch(last)
+        ):
+            self.out.play([last])  # a reply that is only the tag is about the tag
+            return
         self._unread = self._read(last, ending) if last else ""
         if ending is Ending.GROWING:
             return
         if ending is Ending.PREVIEW and self._header and self._header.lstrip().startswith("|"):
             self._start_table(self._header, ending)
         self._end_block(ending)
+        self.out.release(ending)
 
     def _read(self, line: str, ending: Ending) -> str:
         """Reads a line, or what has come of it, and returns the part that has to wait."""
@@ -84,154 +86,198 @@ class Blocks:
                 return ""
             line = rest + line[REACH:]
         self._mid_line = ending is not Ending.FINAL
-        if self._inline is None:
-            self.out.write(line)
-            return ""
-        end = max(len(line.rstrip(" \t")), len(line) - _MOST_TRAILING_SPACES)
-        self.out.play(self._inline.read(line[:end]))
-        if self._in_heading and ending is Ending.FINAL:
+        if self._paragraph:
+            return self._read_prose(self._paragraph, line, ending)
+        self.out.play([line])
+        return ""
+
+    def _read_prose(self, paragraph: Paragraph, line: str, ending: Ending) -> str:
+        text, tail = split_tail(line)
+        self.out.play(paragraph.read(text, tail[:1]))
+        if ending is Ending.GROWING:
+            return tail
+        code = CodeBlock.after_prose(tail, paragraph.last_character)
+        if code and not paragraph.may_be_in_code:
             self._end_block()
-        return line[end:]
+            self._code = code
+            return ""
+        if tail := tail.rstrip(" \t"):
+            self.out.play(paragraph.read(tail))
+        if paragraph.is_heading and ending is Ending.FINAL:
+            self._end_block()
+        return ""
 
     def _must_wait(self, line: str, ending: Ending) -> bool:
-        if self._fence:
+        if self._code and self._code.fence:
             kept, _ = continued(line, self._containers, lenient=True)
             if kept == len(self._containers):
-                may_nest = self._fence.holds_markdown and ending is Ending.GROWING
-                return bool((_FENCE_START if may_nest else _ONLY_FENCE).fullmatch(line))
+                return self._code.must_wait(line, ending)
         if ending is Ending.PREVIEW:
             return bool(_HALF_TYPED.fullmatch(line))
-        if self._table or self._header or self._formula_end or _ONLY_MARKERS.fullmatch(line):
+        if self._table or self._header or self._formula or _ONLY_MARKERS.fullmatch(line):
             return True
-        return bool(_UNCLEAR.match(read_prefix(line, self._containers).body))
+        return bool(_UNCLEAR.match(self._prefix(line).body))
+
+    @property
+    def _in_prose(self) -> bool:
+        return bool(self._paragraph or self._header or self._table)
+
+    def _prefix(self, line: str) -> Prefix:
+        return read_prefix(
+            line, self._containers, in_prose=self._in_prose, is_last=self._is_last_line
+        )
 
     def _start_line(self, line: str, whole: bool, ending: Ending) -> str | None:
         """Acts on the start of a line. Returns its text, or None if the whole line is used up."""
-        if self._fence or self._formula_end:
+        if (self._code and self._code.fence) or self._formula:
             kept, rest = continued(line, self._containers, lenient=True)
-            if kept == len(self._containers) and self._fence:
-                return self._start_code_line(self._fence, rest, whole)
-            if kept == len(self._containers) and rest.strip():
-                self._formula_end = "" if self._formula_end in rest else self._formula_end
-                self.out.separate(1)
-                return rest
+            if kept == len(self._containers) and self._code:
+                return self._start_fenced_line(self._code, rest, whole)
+            if kept == len(self._containers) and self._formula and rest.strip():
+                self._formula, events = self._formula.with_line(rest, whole=whole)
+                self.out.play(events)
+                return ""
             self._end_block()
-        prefix = read_prefix(line, self._containers)
-        body = prefix.body
+        prefix = self._prefix(line)
+        in_prose = self._in_prose and not prefix.opened
+        if self._paragraph and self._is_unindented_rest_of_item(prefix):
+            return self._start_text_line() + prefix.indentation + prefix.body
         if prefix.kept < len(self._containers) or prefix.opened:
             self._end_block()
             self._enter(prefix)
-        if not body.strip():
+        if self._is_indented_code(prefix, whole, in_prose):
+            self._code = self._code or CodeBlock()
+            return self._start_code_line(self._code, prefix.rest, whole)
+        if not prefix.body.strip():
             self._end_block()
-            self.out.separate(2)
+            self.out.play([] if prefix.after_marker else [BLANK_LINE])
             return None if whole else ""
-        if whole and self._header and _DELIMITER_ROW.fullmatch(body):
-            self._start_table(self._header, Ending.FINAL)
+        if whole and self._read_table_line(prefix.body, ending):
             return None
-        if whole and self._table and "|" in body and not _HEADING.match(body):
-            self._table.add(body, self.out, ending)
-            return None
-        if self._table:
+        if self._table or self._code:
             self._end_block()
         self._header_was_text()
-        if whole and self._start_whole_line(prefix):
+        if whole and self._read_whole_line(prefix):
             return None
-        if heading := _HEADING.match(body):
+        return self._start_prose(prefix, whole, is_lazy=in_prose)
+
+    def _is_unindented_rest_of_item(self, prefix: Prefix) -> bool:
+        left = self._containers[prefix.kept :]
+        if not left or prefix.opened or self._header or any(each.is_quote for each in left):
+            return False
+        body = prefix.body
+        return not (_MAY_START_BLOCK.match(body) or _RULE.fullmatch(body) or _HEADER.match(body))
+
+    def _is_indented_code(self, prefix: Prefix, whole: bool, in_prose: bool) -> bool:
+        if not prefix.body.strip():
+            return bool(self._code)
+        if prefix.indent < CODE_INDENT or in_prose:
+            return False
+        # Models indent a fence too far, above all in a list.
+        fence = whole and not self._code and FENCE.fullmatch(prefix.body.rstrip())
+        return not (fence and (fence[2] or self._containers))
+
+    def _start_fenced_line(self, code: CodeBlock, line: str, whole: bool) -> str | None:
+        if not (around := whole and code.around_closing_fence(line)):
+            return self._start_code_line(code, line, whole)
+        last_line, prose = around
+        self.out.play([self._start_code_line(code, last_line, whole)])
+        self._end_block()
+        return self._start_text_line() + prose if prose else None
+
+    def _start_code_line(self, code: CodeBlock, line: str, whole: bool) -> str:
+        events, text = code.start_line(line, whole=whole)
+        self.out.play(events)
+        return text
+
+    def _read_table_line(self, body: str, ending: Ending) -> bool:
+        if self._header and _DELIMITER_ROW.fullmatch(body):
+            self._start_table(self._header, Ending.FINAL)
+        elif self._table and "|" in body and not _HEADING.match(body):
+            self.out.play(self._table.add(body, ending))
+        else:
+            return False
+        return True
+
+    def _read_whole_line(self, prefix: Prefix) -> bool:
+        """Reads the line if it is a fence, an underline, a rule or the start of a formula."""
+        body, shallow = prefix.body.rstrip(), prefix.indent < CODE_INDENT
+        above = self._paragraph if shallow and _UNDERLINE.fullmatch(body) else None
+        underlined = above and above.takes_underline
+        if fence := FENCE.fullmatch(body):
             self._end_block()
-            self._inline, self._in_heading = Inline(), True
-            if prefix.after_marker:
-                self.out.open("bold")
-            else:
-                self.out.separate(1)
-                self.out.open("heading", str(len(heading[1])))
-            return body[heading.end() :]
+            # What follows the language, such as a file name, becomes a caption.
+            language, caption = read_info(fence[2])
+            self.out.play([NEW_LINE, caption, NEW_LINE])
+            self._code = CodeBlock(fence[1], language, prefix.indent)
+        elif body in BLOCK_ENDS:
+            self._end_block()
+            self._formula = FormulaBlock(BLOCK_ENDS[body], (body,))
+        elif above and underlined and (title := above.as_title(body[0])):
+            self._paragraph = None
+            self.out.play(title)
+        elif underlined or (shallow and _RULE.fullmatch(body)):
+            self._end_block()
+            self.out.play([NEW_LINE, Open("rule"), RULE, CLOSE])
+        else:
+            return False
+        return True
+
+    def _start_prose(self, prefix: Prefix, whole: bool, *, is_lazy: bool) -> str | None:
+        body = prefix.body
+        if prefix.indent < CODE_INDENT and (heading := _HEADING.match(body)):
+            self._end_block()
+            self._paragraph = Paragraph(is_heading=True)
+            opening: list[Event] = [NEW_LINE, Open("heading", str(len(heading[1])))]
+            self.out.play([Open("bold")] if prefix.after_marker else opening)
+            text = body[heading.end() :]
+            closing = _CLOSING_HASHES.search(text) if whole else None
+            # The last sign of "## Press #" is a key.
+            is_markup = closing and (len(closing[1]) > 1 or closing[1] == heading[1])
+            return text[: closing.start()] if closing and is_markup else text
         if whole and _HEADER.match(body) and not prefix.after_marker:
             self._header = prefix.indentation + body
             return None
-        self._start_text_line(prefix.after_marker)
-        return prefix.indentation + body
+        start = self._start_text_line(after_marker=prefix.after_marker, is_lazy=is_lazy)
+        return start + prefix.indentation + body
 
-    def _start_whole_line(self, prefix: Prefix) -> bool:
-        """Reads the line if it is a fence, a rule or the start of a formula."""
-        body = prefix.body.rstrip()
-        fence = _FENCE.fullmatch(body)
-        if not (fence or body in _FORMULA_ENDS or _RULE.fullmatch(body)):
-            return False
-        self._end_block()
-        self.out.separate(1)
-        if fence:
-            # What follows the language, such as a file name, becomes a caption.
-            self.out.write(fence[3])
-            self.out.separate(1)
-            self.out.open("pre", fence[2] or "")
-            self._fence = _Fence(fence[1], prefix.indent, fence[2] in ("md", "markdown"))
-        elif body in _FORMULA_ENDS:
-            self.out.write(body)
-            self._formula_end = _FORMULA_ENDS[body]
-        else:
-            self.out.play([Open("rule"), RULE, CLOSE])
-        return True
-
-    def _start_code_line(self, fence: _Fence, line: str, whole: bool) -> str | None:
-        content = line.strip(" \t")
-        closes = content.startswith(fence.marker) and not content.strip(fence.marker[0])
-        if whole and closes and fence.inner_fences:
-            fence = fence._replace(inner_fences=fence.inner_fences - 1)
-        elif whole and closes and indent_of(line) < fence.indent + 4:
-            self._end_block()
-            return None
-        elif whole and fence.holds_markdown:
-            # Models seldom lengthen the fence around a README that has code blocks of its own.
-            inner = _FENCE.fullmatch(content)
-            if inner and inner[1] == fence.marker and inner[2]:
-                fence = fence._replace(inner_fences=fence.inner_fences + 1)
-        self.out.breaks += fence.started
-        if whole and not content:
-            return None
-        self._fence = fence._replace(started=True)
-        return dedent(line, fence.indent)
-
-    def _start_text_line(self, after_marker: bool = False) -> None:
-        if self._inline:
-            self.out.play(self._inline.read("\n"))
-        else:
-            self._inline = Inline()
-            self.out.separate(0 if after_marker else 1)
+    def _start_text_line(self, *, after_marker: bool = False, is_lazy: bool = False) -> str:
+        """Returns what parts the line from the paragraph so far."""
+        if self._paragraph:
+            return "\n"
+        self._paragraph = Paragraph(after_marker=after_marker, is_lazy=is_lazy)
+        self.out.play([] if after_marker else [NEW_LINE])
+        return ""
 
     def _start_table(self, header: str, ending: Ending) -> None:
         self._header = None
         self._end_block()
-        self._table = Table(header, ending)
+        self._table = Table(header, ending, monospace=self._monospace)
 
     def _header_was_text(self) -> None:
         if self._header:
             line, self._header = self._header, None
-            self._start_text_line()
-            assert self._inline
-            self.out.play(self._inline.read(line.rstrip(" \t")))
+            line = self._start_text_line() + line.rstrip(" \t")
+            assert self._paragraph
+            self.out.play(self._paragraph.read(line))
 
     def _enter(self, prefix: Prefix) -> None:
-        for container in self._containers[prefix.kept :]:
-            if container.is_quote:
-                self.out.close()
-        self._containers = self._containers[: prefix.kept]
+        self.out.play([CLOSE for left in self._containers[prefix.kept :] if left.is_quote])
+        self._containers = self._containers[: prefix.kept] + prefix.opened
         for container in prefix.opened:
-            self.out.separate(1)
             if container.is_quote:
-                self.out.open("quote")
+                self.out.play([NEW_LINE, Open("quote")])
             else:
-                self.out.play([Open("marker"), container.marker, CLOSE])
-            self._containers += (container,)
+                self.out.play([NEW_LINE, Open("marker"), container.marker, CLOSE])
 
     def _end_block(self, ending: Ending = Ending.FINAL) -> None:
         self._header_was_text()
-        if self._inline:
-            self.out.play(self._inline.read("", ending))
-        if self._in_heading or self._fence:
-            self.out.close()
-        if self._fence and self._fence.started:
-            self.out.breaks = 0  # blank lines that ended the code
+        if self._paragraph:
+            self.out.play(self._paragraph.finish(ending))
+        if self._code:
+            self.out.play(self._code.finish(ending))
+        if self._formula:
+            self.out.play(self._formula.finish(ending))
         if self._table:
-            self._table.finish(self.out)
-        self._inline = self._fence = self._table = None
-        self._in_heading, self._formula_end = False, ""
+            self.out.play(self._table.finish())
+        self._paragraph = self._code = self._formula = self._table = None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 BULLETS = "•◦"
 UNCHECKED, CHECKED = "☐", "☑"
-_TAB = 4
+CODE_INDENT = _TAB = 4
 _DEEPEST = 8  # deeper markers stay as text
 
 # Not ">= 3", ">5 items" or Python's ">>> " prompt.
@@ -13,9 +13,12 @@ _QUOTE = re.compile(r"[ \t]*(?!>>> )>(?![=\d]) ?")
 _ITEM = re.compile(
     r"(?![ \t]*([-*])(?:[ \t]*\1){2,}[ \t]*$)"  # a rule
     r"(?![ \t]*\* \*(?: |/\d))"  # a cron schedule
-    r"(?P<indent>[ \t]*)(?:[-*+•]|(?P<number>[0-9]{1,9}[.)]))[ \t]+(?=\S)"
+    r"(?P<indent>[ \t]*)(?:[-*+•]|(?P<number>[0-9]{1,9}[.)]))(?P<gap>[ \t]+)(?=\S)"
     r"(?P<box>\[[ xX]\][ \t]+(?=\S))?"
 )
+_EMPTY_ITEM = re.compile(r"(?P<indent>[ \t]*)[-*+](?P<gap>[ \t]*)\Z(?P<number>)(?P<box>)")
+# After a number these are a comparison or a sign, as in "1. > 5 kg".
+_BEFORE_AMOUNT = re.compile(r"[-+*>][ \t]*[$€£¥]?\d(?!\d*[.)] )")
 
 
 class Container(NamedTuple):
@@ -34,6 +37,7 @@ class Prefix(NamedTuple):
     opened: tuple[Container, ...]
     indent: int  # of the body in the source, inside its containers
     indentation: str  # to show before the body
+    rest: str  # the body with its own indentation
     body: str
 
     @property
@@ -43,7 +47,7 @@ class Prefix(NamedTuple):
 
 def indent_of(line: str) -> int:
     indentation = line[: len(line) - len(line.lstrip(" \t"))]
-    return len(indentation) + (_TAB - 1) * indentation.count("\t")
+    return len(indentation.expandtabs(_TAB))
 
 
 def dedent(line: str, columns: int) -> str:
@@ -71,31 +75,56 @@ def continued(line: str, containers: tuple[Container, ...], *, lenient: bool) ->
     return len(containers), line
 
 
-def read_prefix(line: str, containers: tuple[Container, ...]) -> Prefix:
+def read_prefix(
+    line: str, containers: tuple[Container, ...], *, in_prose: bool, is_last: bool
+) -> Prefix:
     kept, line = continued(line, containers, lenient=False)
     hang = containers[kept - 1].hang if kept else 0
     opened: list[Container] = []
-    while kept + len(opened) < _DEEPEST and not (opened and opened[-1].marker):
+    has_sibling = kept < len(containers) and not containers[kept].is_quote
+    # Models indent a list too far under its parent, and do not mean it as code.
+    any_indent = hang > 0 and (in_prose or has_sibling)
+    # A lone sign that ends a reply is its answer, as to "Which operator subtracts?"
+    may_be_empty = has_sibling or not (in_prose or is_last)
+    while kept + len(opened) < _DEEPEST:
+        if indent_of(line) >= CODE_INDENT and (opened or not any_indent):
+            break
+        if opened and _is_content(line, opened[-1].marker):
+            break
         if match := _QUOTE.match(line):
-            opened.append(Container())
-        elif match := _ITEM.match(line):
-            opened.append(_item(match, hang))
+            container, line = Container(), line[match.end() :]
+        elif match := _ITEM.match(line) or (_EMPTY_ITEM.match(line) if may_be_empty else None):
+            container, line = _item(match, hang)
         else:
             break
-        line, hang = line[match.end() :], opened[-1].hang
+        opened.append(container)
+        hang, may_be_empty = container.hang, False
     body = line.lstrip(" \t")
     own = line[: len(line) - len(body)]
     # One space is a tokenizer's. More is meant, as in code that has no fence.
     own = "" if own == " " else own
     indentation = "" if opened and opened[-1].marker else " " * hang + own
-    return Prefix(kept, tuple(opened), indent_of(line), indentation, body)
+    return Prefix(kept, tuple(opened), indent_of(line), indentation, line, body)
 
 
-def _item(match: re.Match[str], hang: int) -> Container:
+def _is_content(line: str, marker: str) -> bool:
+    """Whether a sign straight after an item's marker is its subject, as in "- + adds"."""
+    return bool(marker) and (not marker.lstrip()[0].isdigit() or bool(_BEFORE_AMOUNT.match(line)))
+
+
+def _item(match: re.Match[str], hang: int) -> tuple[Container, str]:
+    """The item, and the rest of its line."""
     number, box = match["number"], match["box"]
     check = box and (UNCHECKED if box[1] == " " else CHECKED)
     symbols = [number, check] if number and check else [number or check or BULLETS[hang > 0]]
     marker = " " * hang + " ".join(symbols) + " "
     indent = indent_of(match["indent"])
-    text_indent = indent + match.end() - match.end("indent") - len(box or "")
-    return Container(marker, hang + len(symbols[0]) + 1, indent + 2, text_indent)
+    marker_end, text_indent = (
+        len(match.string[:end].expandtabs(_TAB)) for end in match.span("gap")
+    )
+    rest = match.string[match.end() :]
+    if not rest:
+        text_indent = marker_end + 1
+    elif text_indent - marker_end > CODE_INDENT and not box:  # the item begins with indented code
+        rest, text_indent = " " * (text_indent - marker_end - 1) + rest, marker_end + 1
+    return Container(marker, hang + len(symbols[0]) + 1, indent + 2, text_indent), rest

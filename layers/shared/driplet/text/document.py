@@ -32,6 +32,7 @@ Kind = Literal[
 ]
 STYLES = frozenset({"bold", "italic", "strike"})
 TABLE_PARTS = frozenset({"table", "row", "label", "cell"})
+RULE = "———"
 
 _THROUGH_LAST_WORD_END = re.compile(
     r".*[\s\u3001-\u3003\u3008-\u3011\u3014-\u301f\uff01-\uff0f\uff1a-\uff20\uff5b-\uff65]", re.S

@@ -7,7 +7,8 @@ from driplet.text.blocks import Blocks
 from driplet.text.builder import Builder
 from driplet.text.characters import LONGEST_GRAPHEME, grapheme_start, sendable
 from driplet.text.document import Document
-from driplet.text.inline import Ending
+from driplet.text.events import Ending
+from driplet.text.references import References
 
 MAX_REPLY_CHARS = 250_000
 _STEP = 2048  # characters parsed between two looks at the limit
@@ -17,8 +18,7 @@ class Feed:
     def __init__(self, markdown: bool = True, *, monospace: bool = True) -> None:
         """Without `monospace` nothing can be aligned, so every table is written as records."""
         self._out = Builder()
-        self._out.monospace = monospace
-        self._blocks = Blocks(self._out) if markdown else None
+        self._blocks = Blocks(References(self._out), monospace=monospace) if markdown else None
         self._fragments: deque[str] = deque()
         self._offset = 0  # into the first fragment
         self._half = ""  # the start of what may be a surrogate pair or a CRLF
@@ -68,7 +68,7 @@ class Feed:
         if self._blocks and not self._finished and out.length <= length:
             preview = self._blocks.fork()
             preview.read("", Ending.PREVIEW)
-            out = preview.out
+            out = preview.out.builder
         text, spans = out.head(length)
         # The last grapheme may yet gain an accent or a joiner.
         settled = certain if complete else grapheme_start(text, certain - 1)
@@ -95,7 +95,7 @@ class Feed:
         if self._blocks:
             self._blocks.read(text.replace("\r\n", "\n").replace("\r", "\n"), ending)
         else:
-            self._out.write(text)
+            self._out.play([text])
 
 
 def parse(markdown: str) -> Document:

@@ -5,8 +5,9 @@ from typing import Any, Literal, get_args
 
 from driplet.text import telegram
 from driplet.text.characters import first_grapheme, sendable, utf16_length
+from driplet.text.dialects import DIALECTS
 from driplet.text.document import Document, Span
-from driplet.text.markup import DIALECTS, write_markup
+from driplet.text.markup import write_markup
 
 Format = Literal[
     "plain", "markdown", "source", "telegram", "telegram_rich", "whatsapp", "discord", "slack"
@@ -77,7 +78,7 @@ class Layout:
             return Written(text + cursor, entities)
         if self.format == "telegram_rich":
             return Written(document.text + cursor, rich=telegram.write_rich(document, cursor))
-        return Written(write_markup(document, DIALECTS[self.format], cursor))
+        return Written(write_markup(document, DIALECTS[self.format], cursor, self.max_length))
 
     def _load(self, written: Written) -> float:
         text = written.text

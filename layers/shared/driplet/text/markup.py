@@ -1,159 +1,101 @@
-"""Writers for the formats that put markers in the text. Each is a Dialect of one renderer."""
+"""The one writer for all formats that put markers in the text. A Dialect gives it the markers."""
 
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from bisect import bisect_left
 from unicodedata import category
 
-from driplet.text.blocks import RULE
+from driplet.text.addresses import find_addresses
 from driplet.text.containers import BULLETS, CHECKED, UNCHECKED
-from driplet.text.document import STYLES, Document, Node, target_suffix, tree
-from driplet.text.shielding import MARKERS, Shield, would_end_early
+from driplet.text.dialects import Dialect
+from driplet.text.document import RULE, STYLES, Document, Node, target_suffix, tree
+from driplet.text.shielding import Shield, would_end_early
 
-_ZERO_WIDTH_SPACE, _HAIR_SPACE = "\u200b", "\u200a"
-_BACKTICKS = re.compile("`+")
-# Bare URLs are matched so that they are passed over: a backslash would break them.
-_URL = r"(?P<url>https?://[^\s<>*`\[\]\\|]*[^\s<>*`\[\]\\|_~])"
-_LONE_UNDERSCORE = r"(?<![^\W_])_|_(?![^\W_])"
-_DISCORD_SPECIAL = re.compile(
-    rf"{_URL}|[*`]|\\(?![A-Za-z0-9])|{_LONE_UNDERSCORE}|~(?=~|\Z)|(?<![^~])~|\|(?=\|)|(?<=\|)\|"
-    r"|\](?=\()|<(?=[@#:/]|\w+:)"
-)
-_MARKDOWN_SPECIAL = re.compile(
-    rf"{_URL}|[*`\[\]~]|\\(?![A-Za-z0-9])|{_LONE_UNDERSCORE}|<(?! )|&(?=#?\w+;)|!\Z"
-)
+_BLOCKS = frozenset({"heading", "pre", "quote", "rule"})
 _BLOCK_START = re.compile(r"(\n[ \t]*+)(?=>|#+(?:\s|\Z)|[-+=](?:[-=#\s]|\Z))")
+_PARAGRAPH_START = re.compile(r"(?<=\n\n)[ \t]*+(?!\n)")
+_LATER_NUMBER = re.compile(r"(?!1[.)])\d")
 _NUMBERED_START = re.compile(r"(\n[ \t]*+[0-9]{1,9})(?=[.)](?:\s|\Z))")
 
 
-def _backslashed(special: re.Pattern[str]) -> Callable[[str], str]:
-    return lambda text: special.sub(lambda match: match["url"] or "\\" + match[0], text)
-
-
-def _slack_entities(text: str) -> str:
-    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-
-
-def _longest_backticks(text: str) -> int:
-    return max(map(len, _BACKTICKS.findall(text)), default=0)
-
-
-def _without_fences(code: str) -> str:
-    return re.sub("``(?=`)", "``" + _ZERO_WIDTH_SPACE, code)
-
-
-def _commonmark_code(code: str) -> str:
-    marker = "`" * (_longest_backticks(code) + 1)
-    padded = "`" in code[0] + code[-1] or (code[0] == code[-1] == " " and code.strip())
-    return f"{marker} {code} {marker}" if padded else marker + code + marker
-
-
-def _commonmark_pre(code: str, language: str) -> str:
-    fence = "`" * max(3, _longest_backticks(code) + 1)
-    return f"{fence}{language}\n{code}\n{fence}"
-
-
-def _simple_code(code: str) -> str:
-    return code if "`" in code else f"`{code}`"
-
-
-def _simple_pre(code: str, language: str) -> str:
-    return f"```\n{_without_fences(code)}\n```"
-
-
-def _commonmark_link(label: str, target: str) -> str:
-    return f"[{label}]({target})"
-
-
-@dataclass(frozen=True)
-class Dialect:
-    styles: Mapping[str, str] = field(default_factory=dict)
-    escape: Callable[[str], str] = str
-    code: Callable[[str], str] = str
-    pre: Callable[[str, str], str] = lambda code, language: code
-    link: Callable[[str, str], str] | None = None  # None shows the target after the label
-    deepest_heading: int = 0  # deeper ones are bold
-    nested_quotes: bool = False
-    escapes_blocks: bool = False
-    commonmark: bool = False
-    shields: bool = False  # has no escapes, so what it would take for markup is set as code
-    word_gap: str = ""  # parts a marker from a letter, where it would not count beside one
-
-
-_DOUBLED = {"bold": "**", "italic": "*", "strike": "~~"}
-
-DIALECTS = {
-    "plain": Dialect(nested_quotes=True),
-    "markdown": Dialect(
-        _DOUBLED,
-        _backslashed(_MARKDOWN_SPECIAL),
-        _commonmark_code,
-        _commonmark_pre,
-        _commonmark_link,
-        deepest_heading=6,
-        nested_quotes=True,
-        escapes_blocks=True,
-        commonmark=True,
-    ),
-    "discord": Dialect(
-        _DOUBLED,
-        _backslashed(_DISCORD_SPECIAL),
-        lambda code: _commonmark_code(_without_fences(code)),
-        lambda code, language: f"```{language}\n{_without_fences(code)}\n```",
-        _commonmark_link,
-        deepest_heading=3,
-        escapes_blocks=True,
-    ),
-    "whatsapp": Dialect(
-        MARKERS, str, _simple_code, _simple_pre, shields=True, word_gap=_HAIR_SPACE
-    ),
-    "slack": Dialect(
-        MARKERS,
-        _slack_entities,
-        lambda code: _slack_entities(_simple_code(code)),
-        lambda code, language: _slack_entities(_simple_pre(code, language)),
-        lambda label, target: f"<{_slack_entities(target)}|{label}>",
-        shields=True,
-        word_gap=_ZERO_WIDTH_SPACE,
-    ),
-}
-
-
-def write_markup(document: Document, dialect: Dialect, cursor: str) -> str:
-    text = _Renderer(document, dialect).render(tree(document), 0, frozenset())
+def write_markup(document: Document, dialect: Dialect, cursor: str, max_length: int) -> str:
+    document = _with_whole_addresses(document) if dialect.styles else document
+    text = _Renderer(document, dialect, max_length).render(tree(document), 0, frozenset())
     # Anything on the line of a closing fence would keep the block open.
     if cursor and dialect.styles and text.endswith("```"):
         text += "\n"
     return text + dialect.escape(cursor)
 
 
+def _with_whole_addresses(document: Document) -> Document:
+    """Without the styles whose markers would fall inside an address, and so change it."""
+    edges = [edge for address in find_addresses(document.text) for edge in address]
+    if not edges:
+        return document
+
+    def is_inside(offset: int) -> bool:
+        index = bisect_left(edges, offset)
+        return index % 2 == 1 and offset < edges[index]
+
+    spans = tuple(
+        span
+        for span in document.spans
+        if span.kind not in STYLES or not (is_inside(span.start) or is_inside(span.end))
+    )
+    return document if len(spans) == len(document.spans) else Document(document.text, spans)
+
+
 class _Renderer:
-    def __init__(self, document: Document, dialect: Dialect) -> None:
+    def __init__(self, document: Document, dialect: Dialect, max_length: int) -> None:
+        self._max_length = max_length
         self._text = document.text
         self._shield = Shield(document) if dialect.shields else None
         self._dialect = dialect
         self._at_line_start = True
+        self._block_ends: set[int] = set()
         self._items: list[tuple[int, int]] = []  # open list items: indentation, written hang
 
     def render(self, children: list[Node | str], start: int, within: frozenset[str]) -> str:
         pieces = []
         for child in children:
             if isinstance(child, str):
-                pieces.append(self._leaf(child, start))
+                pieces.append(self._leaf(child, start, within))
                 start += len(child)
             else:
                 pieces.append(self._node(child, within))
                 start = child.span.end
         return "".join(pieces)
 
-    def _leaf(self, text: str, start: int) -> str:
-        shielded = self._shield.apply(text, start) if self._shield else text
-        written = self._dialect.escape(shielded)
+    def _prose(self, text: str, start: int) -> str:
+        return self._dialect.escape(self._shield.apply(text, start) if self._shield else text)
+
+    def _with_addresses(self, text: str, start: int) -> str:
+        if not self._dialect.address:
+            return self._prose(text, start)
+        written, done = "", 0
+        for left, right in find_addresses(text):
+            # This may be the first part of an address that no message can hold, and no true link.
+            fills_message = (
+                start + right == len(self._text) and 2 * (right - left) > self._max_length
+            )
+            if fills_message and self._dialect.shields:
+                break
+            written += self._prose(text[done:left], start + done)
+            written += self._dialect.address(text[left:right], text[right : right + 1])
+            done = right
+        return written + self._prose(text[done:], start + done)
+
+    def _leaf(self, text: str, start: int, within: frozenset[str]) -> str:
+        written = (
+            self._prose(text, start) if "link" in within else self._with_addresses(text, start)
+        )
         if self._dialect.escapes_blocks and (self._at_line_start or "\n" in text):
-            written = _BLOCK_START.sub(r"\1\\", "\n"[: self._at_line_start] + written)
+            # The end of a block counts as a line break of its own.
+            context = "\n" * (self._at_line_start or start in self._block_ends)
+            written = _BLOCK_START.sub(r"\1\\", context + written)
             if self._dialect.commonmark:
                 written = _NUMBERED_START.sub(r"\1\\", written)
-            written = written[self._at_line_start :]
+                written = _PARAGRAPH_START.sub(self._paragraph_indentation, written)
+            written = written[len(context) :]
         self._at_line_start = text.rstrip(" ").endswith("\n")
         return written
 
@@ -161,6 +103,9 @@ class _Renderer:
         dialect = self._dialect
         kind, start, end, data = node.span
         text = self._text[start:end]
+        if kind in _BLOCKS:
+            self._items.clear()  # it is written unindented, which ends the list
+            self._block_ends.add(end)
         if kind == "heading" and int(data) <= dialect.deepest_heading:
             return "#" * int(data) + " " + self.render(node.children, start, within)
         style = "bold" if kind == "heading" else kind
@@ -177,15 +122,19 @@ class _Renderer:
             after = "\n" if self._text[end : end + 1] not in "\n" else ""
             return before + dialect.pre(text, data) + after if dialect.styles else text
         if kind == "marker":
-            return self._marker(text) if dialect.commonmark else dialect.escape(text)
+            return self._marker(text, start) if dialect.commonmark else dialect.escape(text)
         if kind == "rule" and dialect.commonmark and text == RULE:
             return "***"
+        # Discord shows the markup of a link whose label is itself an address.
+        if kind == "link" and not (dialect.link and ("://" not in text or dialect.commonmark)):
+            suffix = target_suffix(text, data)
+            suffix = self._with_addresses(suffix, end) if dialect.address else suffix
+            return self.render(node.children, start, within) + suffix
         inner = self.render(node.children, start, within | {kind})
-        if kind == "link":
-            # Discord shows the markup of a link whose label is itself an address.
-            if dialect.link and ("://" not in text or dialect.commonmark):
-                return dialect.link(inner.replace("\n", " "), data)
-            return inner + dialect.escape(target_suffix(text, data))
+        if kind == "quote":
+            self._items.clear()
+        if kind == "link" and dialect.link:
+            return dialect.link(inner.replace("\n", " "), data)
         if kind == "quote" and dialect.shields and "```" in inner:
             return inner  # the quote's markers would become part of the code
         if kind == "quote" and (dialect.nested_quotes or kind not in within):
@@ -205,29 +154,51 @@ class _Renderer:
                     left += 1
                 while letter_after and left < right and _is_prose_punctuation(line[right - 1]):
                     right -= 1
+            if not self._dialect.address:
+                right = _before_last_address(line, right)
             if left < right:
                 line = line[:left] + marker + line[left:right] + marker + line[right:]
             lines.append(line)
         gap = self._dialect.word_gap
         return gap * letter_before + "\n".join(lines) + gap * letter_after
 
-    def _marker(self, text: str) -> str:
+    def _hang(self, indent: int) -> int:
+        """How far CommonMark wants a line indented that the document indents this far."""
+        while self._items and self._items[-1][0] >= indent:
+            self._items.pop()
+        return self._items[-1][1] if self._items else 0
+
+    def _paragraph_indentation(self, shown: re.Match[str]) -> str:
+        """Any more than its item's would make the paragraph code."""
+        return " " * self._hang(len(shown[0])) if shown[0] or shown.end() < shown.endpos else ""
+
+    def _marker(self, text: str, start: int) -> str:
         """A CommonMark list marker, indented only under parents that are in this message."""
         symbols = text.lstrip(" ")
         indent = len(text) - len(symbols)
-        while self._items and self._items[-1][0] >= indent:
-            self._items.pop()
-        hang = self._items[-1][1] if self._items else 0
+        # Straight under prose, only a list that counts from 1 is a list.
+        under_prose = not self._items and self._text[max(0, start - 2) : start].strip()
+        gap = "\n" if under_prose and _LATER_NUMBER.match(symbols) else ""
+        hang = self._hang(indent)
         if symbols.startswith((UNCHECKED, CHECKED)):
             symbols = "- " + symbols
         symbols = symbols.translate(_COMMONMARK_SYMBOLS)
         self._items.append((indent, hang + symbols.find(" ") + 1))
-        return " " * hang + symbols
+        return gap + " " * hang + symbols
 
 
 _COMMONMARK_SYMBOLS = str.maketrans(
     {**dict.fromkeys(BULLETS, "-"), UNCHECKED: "[ ]", CHECKED: "[x]"}
 )
+
+
+def _before_last_address(line: str, end: int) -> int:
+    """Where a style must end, in an app that would take its marker into an address."""
+    for left, right in reversed([*find_addresses(line[:end])]):
+        if line[right:end].strip(".,:;!?") or "://" not in line[left:right]:
+            break
+        end = len(line[:left].rstrip())
+    return end
 
 
 def _is_prose_punctuation(char: str) -> bool:

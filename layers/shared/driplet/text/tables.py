@@ -3,13 +3,25 @@
 from __future__ import annotations
 
 import re
-from copy import copy
 from itertools import zip_longest
 from typing import NamedTuple
 from unicodedata import category, east_asian_width
 
-from driplet.text.builder import CLOSE, Builder, Event, Open
-from driplet.text.inline import Ending, read_inline
+from driplet.text.document import Kind
+from driplet.text.events import (
+    BLANK_LINE,
+    CLOSE,
+    NEW_LINE,
+    Ending,
+    Event,
+    Open,
+    Reference,
+    has_link,
+    text_of,
+    without_references,
+)
+from driplet.text.inline import read_inline
+from driplet.text.tags import ONLY_BREAK
 
 _PHONE_COLUMNS = 36
 _ROWS_TO_MEASURE = 20
@@ -22,7 +34,6 @@ _CELL = re.compile(rf"((?:\\\||{_CODE}|[^|])*)\|")
 _CELL_WITH_FORMULAS = re.compile(
     rf"((?:\\\||{_CODE}|\$[^\s$][^$]{{0,200}}(?<=\S)\$|\\\(.{{1,200}}?\\\)|[^|])*)\|"
 )
-_LINE_BREAK = re.compile(rf"({_CODE})|<br ?/?>")
 
 
 class _Cell(NamedTuple):
@@ -32,77 +43,68 @@ class _Cell(NamedTuple):
 
 
 class Table:
-    """Holds the first rows until their widths are known, then writes each row as it comes."""
+    """Holds the first rows until their widths are known, then writes each row as it comes.
 
-    def __init__(self, header: str, ending: Ending = Ending.FINAL) -> None:
+    It replaces its lists and never alters one, so a shallow copy is independent.
+    """
+
+    def __init__(self, header: str, ending: Ending, *, monospace: bool) -> None:
+        self._monospace = monospace
         self._header = _cells(header, ending)
         self._held: list[list[_Cell]] | None = []
         self._widths = _widen([], self._header)
         self._records = 0
 
-    def fork(self) -> Table:
-        return copy(self)
-
-    def add(self, line: str, out: Builder, ending: Ending) -> None:
+    def add(self, line: str, ending: Ending) -> list[Event]:
         row = _cells(line, ending, len(self._header))
         widths = _widen(self._widths, row)
         if self._held is not None:
             self._held, self._widths = [*self._held, row], widths
-            if len(self._held) == _ROWS_TO_MEASURE or not _suits_grid(widths, out):
-                self._release(out)
-        elif not self._records and _suits_grid(widths, out):
-            self._write_line(row, "cell", out)
-        else:
-            if not self._records:
-                out.play([CLOSE, CLOSE, Open("table")])
-                out.separate(2)
-            self._write_record(row, out)
+            measured = len(self._held) == _ROWS_TO_MEASURE or not self._suits_grid(widths)
+            return self._release() if measured else []
+        if self._records:
+            return self._record(row)
+        if self._suits_grid(widths):
+            return self._line(row, "cell")
+        return [CLOSE, CLOSE, Open("table"), BLANK_LINE, *self._record(row)]
 
-    def finish(self, out: Builder) -> None:
-        if self._held is not None:
-            self._release(out)
-        out.play([CLOSE] if self._records else [CLOSE, CLOSE])
+    def finish(self) -> list[Event]:
+        events = [] if self._held is None else self._release()
+        return [*events, CLOSE] if self._records else [*events, CLOSE, CLOSE]
 
-    def _release(self, out: Builder) -> None:
+    def _suits_grid(self, widths: list[int]) -> bool:
+        return self._monospace and sum(widths) + len(_GUTTER) * (len(widths) - 1) <= _PHONE_COLUMNS
+
+    def _release(self) -> list[Event]:
         rows, self._held = self._held or [], None
-        out.open("table")
-        if not _suits_grid(self._widths, out):
-            for row in rows or [[]]:
-                self._write_record(row, out)
-            return
-        out.open("pre")
-        self._write_line(self._header, "label", out)
-        out.separate(1)
-        out.write("-+-".join("-" * width for width in self._widths))
-        for row in rows:
-            self._write_line(row, "cell", out)
+        if not self._suits_grid(self._widths):
+            return [Open("table"), *(e for row in rows or [[]] for e in self._record(row))]
+        rule = "-+-".join("-" * width for width in self._widths)
+        head = [Open("table"), Open("pre"), *self._line(self._header, "label"), NEW_LINE, rule]
+        return [*head, *(event for row in rows for event in self._line(row, "cell"))]
 
-    def _write_line(self, row: list[_Cell], kind: str, out: Builder) -> None:
-        out.separate(1)
-        out.open("row")
+    def _line(self, row: list[_Cell], kind: Kind) -> list[Event]:
+        events: list[Event] = [NEW_LINE, Open("row")]
         padding = ""
         for column, (cell, width) in enumerate(zip_longest(row, self._widths[: len(row)])):
-            opening = Open("label" if kind == "label" else "cell", str(column))
-            out.play([padding, opening, *cell.events, CLOSE])
+            events += [padding, Open(kind, str(column)), *cell.events, CLOSE]
             padding = " " * ((width or 0) - cell.width) + _GUTTER
-        out.close()
+        return [*events, CLOSE]
 
-    def _write_record(self, row: list[_Cell], out: Builder) -> None:
+    def _record(self, row: list[_Cell]) -> list[Event]:
         first = not self._records
         self._records += 1
-        out.separate(1 if first else 2)
-        out.open("row")
+        events: list[Event] = [NEW_LINE if first else BLANK_LINE, Open("row")]
         # The first record names every column, so a heading over empty cells is not lost.
         header = self._header if first else self._header[: len(row)]
         for column, (label, cell) in enumerate(zip_longest(header, row, fillvalue=_EMPTY)):
             if not first and (not cell.text or len(label.text) > _LONGEST_REPEATED_LABEL):
                 label = _EMPTY
             value = cell.events if column else [Open("bold"), *cell.events, CLOSE]
-            out.separate(1)
-            out.play([Open("label", str(column)), *label.events, CLOSE])
-            out.write(": " if label.text and cell.text else "")
-            out.play([Open("cell", str(column)), *value, CLOSE])
-        out.close()
+            events += [NEW_LINE, Open("label", str(column)), *label.events, CLOSE]
+            events.append(": " if label.text and cell.text else "")
+            events += [Open("cell", str(column)), *value, CLOSE]
+        return [*events, CLOSE]
 
 
 _EMPTY = _Cell([], "", 0)
@@ -121,15 +123,19 @@ def _cells(line: str, ending: Ending, columns: int = 0) -> list[_Cell]:
 
 
 def _cell(source: str, ending: Ending) -> _Cell:
-    # A cell that holds only the tag is about the tag.
-    broken = _LINE_BREAK.sub(lambda match: match[1] or "\n", source).strip()
-    source = (broken or source.strip()).replace("\\|", "|")
+    source = source.strip().replace("\\|", "|")
     if not source:
         return _EMPTY
-    events = read_inline(source, ending)
-    text = "".join(event for event in events if isinstance(event, str))
-    has_link = any(isinstance(event, Open) and event.kind == "link" for event in events)
-    if has_link or "\n" in text or len(text) > _PHONE_COLUMNS:
+    # A cell that holds only the tag is about the tag.
+    is_about_tag = ending is Ending.FINAL and ONLY_BREAK.fullmatch(source)
+    events: list[Event] = [source] if is_about_tag else read_inline(source, ending)
+    events = [event for event in events if event is not NEW_LINE]  # of a <br> at its end
+    written = without_references(events)
+    text = text_of(written)
+    # A grid cannot show a link. Brackets with no name after them seldom are one, so they stay.
+    if not any(isinstance(event, Reference) and event.suffix for event in events):
+        events = written
+    if events is not written or has_link(events) or "\n" in text or len(text) > _PHONE_COLUMNS:
         return _Cell(events, text, _PHONE_COLUMNS + 1)
     spacing = (char for char in text if category(char) not in ("Mn", "Me", "Cf"))
     return _Cell(events, text, sum(1 + (east_asian_width(char) in "WF") for char in spacing))
@@ -138,7 +144,3 @@ def _cell(source: str, ending: Ending) -> _Cell:
 def _widen(widths: list[int], row: list[_Cell]) -> list[int]:
     pairs = zip_longest(widths[:_PHONE_COLUMNS], (cell.width for cell in row), fillvalue=0)
     return [max(pair) for pair in pairs]
-
-
-def _suits_grid(widths: list[int], out: Builder) -> bool:
-    return out.monospace and sum(widths) + len(_GUTTER) * (len(widths) - 1) <= _PHONE_COLUMNS

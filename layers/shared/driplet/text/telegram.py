@@ -3,9 +3,8 @@
 import re
 from typing import Any
 
-from driplet.text.blocks import RULE
 from driplet.text.characters import is_blank, utf16_length
-from driplet.text.document import Document, Node, Span, tree
+from driplet.text.document import RULE, Document, Node, Span, tree
 
 Json = dict[str, Any]
 

@@ -1,0 +1,85 @@
+"""Where a formula stands among prices and shell variables, and how it is shown."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+import regex
+
+from driplet.text.events import NEW_LINE, Ending, Event
+from driplet.text.latex import plain_form
+
+LONGEST_FORMULA = 300
+BLOCK_ENDS = {"$$": "$$", "\\[": "\\]"}
+
+# A dollar sign before a digit is a price, unless maths or the closing one soon follows.
+FORMULA = regex.compile(
+    r"\$\$[^$`]++\$\$|\\\([^`]*?\\\)|\\\[[^`]*?\\\]|\$\d(?:[\w.,+-]| [-+<>] ){0,24}+\$"
+    r"|\$(?:(?=[^\s\d$*`])|\d[^$\n`*\\^=]{0,12}+(?=[\\^=]))(?:\\\$|[^$\n`*]|\*[^$\n`*])++\$"
+)
+_LATEX = re.compile(r"\\[A-Za-z]{2}|\\%|\^")
+_NAME = re.compile(r"(?<![\\A-Za-z])(?:[A-Za-z]{3}|[A-Z][a-z])")
+_MATHS = re.compile(r"[-+(\[|\w][-+=<>/()\[\]|,.:!'\w\s{}]*(?<![-+=<>/(\[,:])")
+_REGULAR_EXPRESSION = re.compile(r"\[\^|\[\w-\w\]|\A[)\]]|\A[^\w\\]*\Z")
+_BRACKETED_TEXT = re.compile(r"\d+|[^\W_]{2}[\w ,.'-]*")
+
+
+def closes_formula(formula: str, following: str) -> bool:
+    """In "$HOME or $PATH", and in "$HOME or ${PATH}", the second dollar sign closes nothing."""
+    if formula[0] != "$" or formula.startswith("$$"):
+        return True
+    if formula[-2].isspace():
+        return formula[1] == "\\" and not following.isalnum()
+    if following.isascii() and following.isalpha():
+        return formula[1] == "_" or bool(_LATEX.search(formula))  # as in $\mu$m and H$_2$O
+    return not following.isdigit()
+
+
+def shown_formula(formula: str, previous: str, following: str) -> str:
+    """Its plain form, or the formula as written if it has none or may be something else."""
+    size = 1 if formula[0] == "$" != formula[1] else 2
+    latex = formula[size:-size].strip()
+    if formula.startswith("\\[") and _BRACKETED_TEXT.fullmatch(latex):
+        return f"[{latex}]"
+    # Such as $Id$, ${HOME}$ and s/\(a\)/b/.
+    doubtful = _NAME.search(latex) or not _MATHS.fullmatch(latex) or previous in "/\\^${|\"'"
+    if _REGULAR_EXPRESSION.search(latex) or (doubtful and not _LATEX.search(latex)):
+        return formula
+    plain = plain_form(latex)
+    joins_number = (previous.isdigit() and plain[:1].isdecimal()) or (
+        following.isdigit() and plain[-1:].isdecimal()
+    )
+    return formula if joins_number or not plain else plain
+
+
+def is_half_typed(start: str) -> bool:
+    """Whether a preview should hide this start of what may become a formula."""
+    return len(start) < 80 and bool(re.match(r"\$\$|\\[(\[]|\$[^\\^]{0,12}[\\^]", start))
+
+
+class FormulaBlock(NamedTuple):
+    """A formula whose delimiters have lines of their own. It waits while it may be converted."""
+
+    end: str
+    held: tuple[str, ...]
+
+    def with_line(self, line: str, *, whole: bool) -> tuple[FormulaBlock | None, list[Event]]:
+        """The block, unless this line ends it, and what can now be shown."""
+        lines = (*self.held, line)
+        source = "\n".join(lines).rstrip()
+        may_convert = bool(self.held) and whole and len(source) <= LONGEST_FORMULA
+        if self.end not in line and may_convert:
+            return self._replace(held=lines), []
+        if self.end not in line:
+            return self._replace(held=()), _as_lines(lines)
+        if may_convert and source.endswith(self.end):
+            lines = (plain,) if (plain := plain_form(source[2:-2])) else lines
+        return None, _as_lines(lines)
+
+    def finish(self, ending: Ending) -> list[Event]:
+        return _as_lines(self.held) if ending is Ending.FINAL else []
+
+
+def _as_lines(lines: tuple[str, ...]) -> list[Event]:
+    return [event for line in lines for event in (NEW_LINE, line)]
