@@ -8,11 +8,11 @@ from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Iterable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, aclosing
 from typing import Any, Protocol, runtime_checkable
 
-from driplet.chat.parts import Part, Shortfall, Status, Usage
+from driplet.chat.parts import Part, Status
 from driplet.sources import blocking, runs
 
 # Each is handled here, so a source that yields only these loads no framework's reader.
-_PLAIN = (str, Status, Usage, Shortfall, bytes, bytearray, type(None))
+_PLAIN = Part | bytes | bytearray | None
 
 
 class Readable(Protocol):
