@@ -65,13 +65,13 @@ async def test_a_stream_that_just_ends_was_cut_off(name):
         assert (result.shown, result.shortfalls) == (list(pieces), ["cut_off"])
 
 
-async def test_what_was_told_before_an_exception_is_kept():
+async def test_an_exception_follows_the_text_and_tokens_in_place_of_a_shortfall():
     def failing(events):
         yield from events
         raise ConnectionError
 
     cut = await seen(failing(played("strands", Round(("It is",), "length"))), may_raise=True)
-    assert cut == Seen(["It is"], [USAGE], ["cut_off"], "ConnectionError")
+    assert cut == Seen(["It is"], [USAGE], [], "ConnectionError")
     broken = await seen(failing(played("anthropic", Round(("It is",), "break"))), may_raise=True)
     assert broken == Seen(["It is"], [Usage(100, 1, 60)], [], "ConnectionError")
 

@@ -50,11 +50,11 @@ UNTOLD = {
 RAISED = {
     ("langchain responses", "error"): Seen(["It is"], raised="OpenAIResponsesServerError"),
     ("langgraph responses", "error"): Seen(["It is"], raised="OpenAIResponsesServerError"),
-    ("openai_agents", "length"): Seen(["It is"], [USAGE], ["cut_off"], "ModelBehaviorError"),
-    ("openai_agents", "refusal"): Seen(["It is"], [USAGE], ["refusal"], "ModelRefusalError"),
-    ("openai_agents", "error"): Seen(["It is"], [USAGE], ["error"], "ModelBehaviorError"),
+    ("openai_agents", "length"): Seen(["It is"], [USAGE], raised="ModelBehaviorError"),
+    ("openai_agents", "refusal"): Seen(["It is"], [USAGE], raised="ModelRefusalError"),
+    ("openai_agents", "error"): Seen(["It is"], [USAGE], raised="ModelBehaviorError"),
     ("openai_agents", "break"): Seen(["It is"], raised="ModelBehaviorError"),
-    ("strands", "length"): Seen(["It is"], [USAGE], ["cut_off"], "MaxTokensReachedException"),
+    ("strands", "length"): Seen(["It is"], [USAGE], raised="MaxTokensReachedException"),
 }
 
 

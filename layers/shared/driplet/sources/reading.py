@@ -49,7 +49,7 @@ async def read(source: Source, *, tool_status: str = "Using {tool}…") -> Async
     """Closing this generator closes the source.
 
     A framework's events give at most one `Shortfall`, after all their text. When the source
-    raises, what its events had told so far is yielded first.
+    raises, the text and token counts so far are yielded first, and no `Shortfall`.
     """
     decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
     found: deque[Part] = deque()

@@ -29,7 +29,6 @@ _SHORTFALLS = {
     for kind, reasons in _BAD_ENDS.items()
     for reason in reasons.split()
 }
-_NO_END = Shortfall("cut_off", "no end reason")
 # A model that garbles a call may run its arguments into the name.
 _TOOL_NAME = re.compile(r"[\w.-]{1,64}")
 _ERROR_CODE = re.compile(r"[a-z_]{1,40}")
@@ -63,7 +62,7 @@ class Output:
 
     def start_round(self) -> None:
         self.end_paragraph()
-        self._shortfall = _NO_END
+        self._shortfall = Shortfall("cut_off", "no end reason")
 
     def end_reason(self, reason: str | None) -> None:
         self._shortfall = _SHORTFALLS.get((reason or "").lower())
@@ -74,8 +73,8 @@ class Output:
 
     def finish(self, *, raised: bool) -> None:
         self.end_paragraph()
-        # An exception says better than "no end reason" why a round broke off.
-        if self._shortfall and not (raised and self._shortfall is _NO_END):
+        # An exception has its own notice, and the user needs only one.
+        if self._shortfall and not raised:
             self.parts.append(self._shortfall)
 
     def _open_paragraph(self, text: str) -> None:
