@@ -23,7 +23,7 @@ def check(data: bytes) -> None:
     if len(data) < 6:
         return
     format, length, size, other_size, edit = data[:5]
-    source = source_from(data[5:])[:6000]
+    source = source_from(data[5:])[:9000]
     scale = 1 + len(source) // 200
     invariants.check_streaming(source, [scale + size % 7, scale + other_size])
     invariants.check_words_survive(source)

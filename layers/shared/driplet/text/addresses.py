@@ -13,7 +13,7 @@ _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}]"
 _ADDRESS = regex.compile(
     r"(?<![A-Za-z0-9])(?:https?://|(?<![./@-])www\.(?=[\w-]+\.\w))(?=[\w\[])"
     rf"(?:[!#-;=?-_a-~]|(?<![A-Za-z0-9]){_UNSPACED}|(?!{_UNSPACED})[\p{{L}}\p{{M}}\p{{N}}])++"
-    r"|(?<![A-Za-z0-9_.+/:-])[A-Za-z0-9][A-Za-z0-9_.+-]{0,63}+@"
+    r"|(?<![A-Za-z0-9_.+/:*~-])[A-Za-z0-9][A-Za-z0-9_.+-]{0,63}+@"
     r"(?:[A-Za-z0-9-]{1,63}+\.){1,8}[A-Za-z]{2,24}+(?![A-Za-z0-9_-]|:\S)"
 )
 _BRACKET = re.compile(r"[][()]")

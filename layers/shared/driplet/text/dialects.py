@@ -81,6 +81,13 @@ def _commonmark_link(label: str, target: str) -> str:
     return f"[{label}]({re.sub(_ENTITY_START, '&amp;', target)})"
 
 
+def _discord_link(label: str, target: str) -> str:
+    """A citation's brackets go outside its link, where they cannot be taken for the link's own."""
+    if label.startswith("[") and label.endswith("]") and label[1:-1].strip():
+        return rf"\[{_commonmark_link(label[1:-1], target)}\]"
+    return _commonmark_link(label, target)
+
+
 @dataclass(frozen=True)
 class Dialect:
     styles: Mapping[str, str] = field(default_factory=dict)
@@ -119,7 +126,7 @@ DIALECTS = {
         _backslashed(_DISCORD_SPECIAL),
         lambda code: _commonmark_code(_without_fences(code)),
         lambda code, language: f"```{language}\n{_without_fences(code)}\n```",
-        _commonmark_link,
+        _discord_link,
         _autolink(_DISCORD_SPECIAL, _DISCORD_UNSAFE_IN_ADDRESS),
         deepest_heading=3,
         escapes_blocks=True,

@@ -18,7 +18,9 @@ FORMULA = regex.compile(
     r"\$\$[^$`]++\$\$|\\\([^`]*?\\\)|\\\[[^`]*?\\\]|\$\d(?:[\w.,+-]| [-+<>] ){0,24}+\$"
     r"|\$(?:(?=[^\s\d$*`])|\d[^$\n`*\\^=]{0,12}+(?=[\\^=]))(?:\\\$|[^$\n`*]|\*[^$\n`*])++\$"
 )
-_LATEX = re.compile(r"\\[A-Za-z]{2}|\\%|\^")
+_LATEX = re.compile(r"\\[A-Za-z]{2}|\\[%,]|\^")
+# Ranges and amounts of money, and the $$ that rates a restaurant.
+_PRICE = re.compile(r"\$[\d,]+(?:\.\d\d|[-–][\d,.]+)\$|\$\$\W[^=\\^]*")
 _NAME = re.compile(r"(?<![\\A-Za-z])(?:[A-Za-z]{3}|[A-Z][a-z])")
 _MATHS = re.compile(r"[-+(\[|\w][-+=<>/()\[\]|,.:!'\w\s{}]*(?<![-+=<>/(\[,:])")
 _REGULAR_EXPRESSION = re.compile(r"\[\^|\[\w-\w\]|\A[)\]]|\A[^\w\\]*\Z")
@@ -42,15 +44,31 @@ def shown_formula(formula: str, previous: str, following: str) -> str:
     latex = formula[size:-size].strip()
     if formula.startswith("\\[") and _BRACKETED_TEXT.fullmatch(latex):
         return f"[{latex}]"
-    # Such as $Id$, ${HOME}$ and s/\(a\)/b/.
-    doubtful = _NAME.search(latex) or not _MATHS.fullmatch(latex) or previous in "/\\^${|\"'"
-    if _REGULAR_EXPRESSION.search(latex) or (doubtful and not _LATEX.search(latex)):
+    if _REGULAR_EXPRESSION.search(latex) or _PRICE.fullmatch(formula):
+        return formula
+    if not _LATEX.search(latex) and _may_be_code(latex, previous):
         return formula
     plain = plain_form(latex)
-    joins_number = (previous.isdigit() and plain[:1].isdecimal()) or (
-        following.isdigit() and plain[-1:].isdecimal()
+    return plain if plain and not _merges(previous, plain, following) else formula
+
+
+def _may_be_code(latex: str, previous: str) -> bool:
+    r"""Such as $Id$, ${HOME}$, A$5,B$ and s/\(a\)/b/."""
+    in_word = previous in "/\\^${|\"'" or (
+        previous.isascii() and previous.isalpha() and latex[:1] != "_"
     )
-    return formula if joins_number or not plain else plain
+    return in_word or bool(_NAME.search(latex)) or not _MATHS.fullmatch(latex.removeprefix("_"))
+
+
+def _merges(previous: str, plain: str, following: str) -> bool:
+    """Whether the text on either side would seem a part of the formula's number or fraction."""
+    if previous.isdigit() and plain[0].isdecimal():
+        return True
+    return (
+        following.isascii()
+        and following.isalnum()
+        and ("/" in plain or "√" in plain or following.isdigit())
+    )
 
 
 def is_half_typed(start: str) -> bool:

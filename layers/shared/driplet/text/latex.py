@@ -103,7 +103,8 @@ class _Reader:
             return self._fraction(self._argument(), self._argument())
         if name == "sqrt" and self._next() != "[":
             radicand = self._argument()
-            return "√" + (f"({radicand})" if self._binds_next() else _one_term(radicand))
+            is_plain = radicand.isdecimal() or len(radicand) == 1
+            return f"√{radicand}" if is_plain and not self._binds_next() else f"√({radicand})"
         if name == "mathbb" and (letter := self._argument()) in tuple("CNPQRZ"):
             return lookup(f"DOUBLE-STRUCK CAPITAL {letter}")
         if name in ("left", "right") and self._next() != ".":
