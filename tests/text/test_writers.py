@@ -155,6 +155,11 @@ def test_rich_tables_are_native_and_within_the_block_limit(value):
     assert sum(row[1]["text"] == value for rows in tables for row in rows) == 600
 
 
+def test_a_rich_message_holds_five_hundred_headings_and_no_more():
+    assert RICH.fits(parse("# *a*\n" * 500))
+    assert not RICH.fits(parse("# *a*\n" * 501))
+
+
 def test_a_table_with_too_many_columns_is_written_as_text():
     rich = RICH.write(parse("|h" * 21 + "\n" + "|-" * 21 + "\n" + "|v" * 21)).rich
     assert [block["type"] for block in rich["blocks"]] == ["paragraph"]

@@ -1,4 +1,8 @@
-"""Markdown becomes a Document, one cutter divides it, and a Layout writes each part. No I/O."""
+"""Markdown becomes a Document, one cutter divides it, and a Layout writes each part. No I/O.
+
+Reading: feed → blocks (lines) → paragraph → inline (within a line) → references → builder.
+Writing: layout → markup with one of the dialects, or telegram.
+"""
 
 from driplet.text.cutting import (
     find_chunk_end,

@@ -54,9 +54,8 @@ def shown_formula(formula: str, previous: str, following: str) -> str:
 
 def _may_be_code(latex: str, previous: str) -> bool:
     r"""Such as $Id$, ${HOME}$, A$5,B$ and s/\(a\)/b/."""
-    in_word = previous in "/\\^${|\"'" or (
-        previous.isascii() and previous.isalpha() and latex[:1] != "_"
-    )
+    after_letter = previous.isascii() and previous.isalpha() and not latex.startswith("_")
+    in_word = after_letter or previous in "/\\^${|\"'"
     return in_word or bool(_NAME.search(latex)) or not _MATHS.fullmatch(latex.removeprefix("_"))
 
 
@@ -64,11 +63,8 @@ def _merges(previous: str, plain: str, following: str) -> bool:
     """Whether the text on either side would seem a part of the formula's number or fraction."""
     if previous.isdigit() and plain[0].isdecimal():
         return True
-    return (
-        following.isascii()
-        and following.isalnum()
-        and ("/" in plain or "√" in plain or following.isdigit())
-    )
+    touches = following.isascii() and following.isalnum()
+    return touches and (following.isdigit() or "/" in plain or "√" in plain)
 
 
 def is_half_typed(start: str) -> bool:

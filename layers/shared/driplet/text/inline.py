@@ -142,25 +142,27 @@ class Inline:
         if not whole:  # what is left of the run begins a new word
             before, in_address = "", False
         opens = emphasis.can_open(rest, before, after, in_address=in_address)
-        innermost = pairing.openers[-1] if pairing.openers else None
-        if innermost and innermost.mark == mark and whole and not in_address:
-            length = scanner.position - innermost.position - innermost.size
-            uneven = (
-                closes and length < len(before) and emphasis.is_one_word(before[-length:], after)
-            )
-            if uneven or (
-                innermost.size == 2 and emphasis.is_late_closer(run, before, innermost.first)
-            ):
-                pairing.offer_stand_in(left)
+        if whole and not in_address and self._nearly_closes(run, before, after, closes):
+            pairing.offer_stand_in(left)
         if opens or (is_early and whole):
             # In the middle of a line, **options is more likely Python.
             runs_on = before[-1:] in "\n" or not after[0].islower()
-            pairing.push(
-                Opener(mark, left, pairing.slot, scanner.position, after[0], runs_on), *rest
-            )
+            opener = Opener(mark, left, pairing.slot, scanner.position, after[0], runs_on)
+            pairing.push(opener, *rest)
             scanner.index += left
         else:
             self._emit(left, *rest)
+
+    def _nearly_closes(self, run: str, before: str, after: str, closes: bool) -> bool:
+        """Whether only its size, or a space before it, keeps the run from ending the last style."""
+        openers = self._pairing.openers
+        if not openers or openers[-1].mark != run[0]:
+            return False
+        opener = openers[-1]
+        length = self._scanner.position - opener.position - opener.size
+        if closes:
+            return length < len(before) and emphasis.is_one_word(before[-length:], after)
+        return opener.size == 2 and emphasis.is_late_closer(run, before, opener.first)
 
     def _read_formula(self, before: str) -> bool:
         scanner = self._scanner
@@ -202,9 +204,8 @@ class Inline:
         elif tag["opens"] and not scanner.character(len(source)).isspace():
             name, href = tag["opens"].lower(), decode_entities(tag["href"] or "")
             style = tags.STYLE_TAGS.get(name)
-            pairing.push(
-                Opener(name, 1, pairing.slot, scanner.position, style=style, href=href), source
-            )
+            opener = Opener(name, 1, pairing.slot, scanner.position, style=style, href=href)
+            pairing.push(opener, source)
             scanner.index += len(source)
         elif tag["closes"] and (depth := pairing.depth_of(tag["closes"].lower())) >= 0:
             if href := pairing.openers[depth].href:
@@ -216,5 +217,6 @@ class Inline:
             self._emit(len(source), source)
 
 
-def read_inline(text: str, ending: Ending) -> list[Event]:
-    return Inline().read(text, ending) if _SPECIAL.search(text) else [text]
+def has_markup(text: str) -> bool:
+    """If not, reading the text would give it back as it is."""
+    return _SPECIAL.search(text) is not None

@@ -54,6 +54,8 @@ class Layout:
 
     def fits(self, document: Document, cursor: str = "") -> bool:
         too_long = len(document.text.strip()) > self.max_length and not document.blank
+        if self.format == "telegram_rich" and telegram.surely_too_many_blocks(document):
+            return False
         return not too_long and self.load(document.strip(), cursor) <= 1
 
     def spell_out(self, document: Document) -> Document:

@@ -20,10 +20,11 @@ from driplet.text.events import (
     text_of,
     without_references,
 )
-from driplet.text.inline import read_inline
+from driplet.text.inline import Inline, has_markup
 from driplet.text.tags import ONLY_BREAK
 
 _PHONE_COLUMNS = 36
+_TOO_WIDE = _PHONE_COLUMNS + 1
 _ROWS_TO_MEASURE = 20
 # A longer heading is given once, or a table could swell to many times its source.
 _LONGEST_REPEATED_LABEL = 40
@@ -126,19 +127,28 @@ def _cell(source: str, ending: Ending) -> _Cell:
     source = source.strip().replace("\\|", "|")
     if not source:
         return _EMPTY
+    if not has_markup(source):
+        return _Cell([source], source, _width(source))
     # A cell that holds only the tag is about the tag.
     is_about_tag = ending is Ending.FINAL and ONLY_BREAK.fullmatch(source)
-    events: list[Event] = [source] if is_about_tag else read_inline(source, ending)
+    events: list[Event] = [source] if is_about_tag else Inline().read(source, ending)
     events = [event for event in events if event is not NEW_LINE]  # of a <br> at its end
     written = without_references(events)
     text = text_of(written)
     # A grid cannot show a link. Brackets with no name after them seldom are one, so they stay.
     if not any(isinstance(event, Reference) and event.suffix for event in events):
         events = written
-    if events is not written or has_link(events) or "\n" in text or len(text) > _PHONE_COLUMNS:
-        return _Cell(events, text, _PHONE_COLUMNS + 1)
+    may_link = events is not written or has_link(events)
+    return _Cell(events, text, _TOO_WIDE if may_link else _width(text))
+
+
+def _width(text: str) -> int:
+    if "\n" in text or len(text) > _PHONE_COLUMNS:
+        return _TOO_WIDE
+    if text.isascii():
+        return len(text)
     spacing = (char for char in text if category(char) not in ("Mn", "Me", "Cf"))
-    return _Cell(events, text, sum(1 + (east_asian_width(char) in "WF") for char in spacing))
+    return sum(1 + (east_asian_width(char) in "WF") for char in spacing)
 
 
 def _widen(widths: list[int], row: list[_Cell]) -> list[int]:

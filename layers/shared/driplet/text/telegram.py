@@ -1,6 +1,7 @@
 """Writers for Telegram: text with entities, and rich messages. Neither has markup to break."""
 
 import re
+from itertools import islice
 from typing import Any
 
 from driplet.text.characters import is_blank, utf16_length
@@ -88,6 +89,15 @@ def write_rich(document: Document, cursor: str) -> Json:
 
 def count_blocks(blocks: list[Json]) -> int:
     return sum(1 + len(b.get("cells", ())) + count_blocks(b.get("blocks", [])) for b in blocks)
+
+
+def surely_too_many_blocks(document: Document) -> bool:
+    """Much cheaper than writing it: each heading and rule that shows anything is a block."""
+    if len(document.spans) <= MOST_RICH_BLOCKS:
+        return False
+    blocks = (span for span in document.spans if span.kind in ("heading", "rule"))
+    shown = (span for span in blocks if not is_blank(document.text[span.start : span.end]))
+    return next(islice(shown, MOST_RICH_BLOCKS, None), None) is not None
 
 
 def _blocks(children: list[Node | str], text: str, *, in_quote: bool) -> list[Json]:
