@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from copy import copy
 
 from driplet.text.addresses import JOINERS, LONGEST_ADDRESS, is_in_address
-from driplet.text.document import STYLES, Kind, Span, clip
+from driplet.text.document import STYLES, Kind, Span, clip, new_span
 from driplet.text.events import Break, Event, Open
 
 
@@ -68,7 +68,7 @@ class Builder:
             self._waiting.pop()
         elif (key := self._open.pop()[1]) is not None:
             kind, start, _, data = self._spans[key]
-            self._spans[key] = Span(kind, start, self._dropped + self.length, data)
+            self._spans[key] = new_span((kind, start, self._dropped + self.length, data))
             self._span_ended = True
 
     def _write(self, text: str) -> None:
@@ -83,7 +83,7 @@ class Builder:
             else:
                 self._last_key += 1
                 start = self._dropped + self.length
-                self._spans[self._last_key] = Span(kind, start, sys.maxsize, data)
+                self._spans[self._last_key] = new_span((kind, start, sys.maxsize, data))
                 self._open.append((kind, self._last_key))
         self._waiting.clear()
         self._append(text)

@@ -46,8 +46,8 @@ class Span(NamedTuple):
     data: str = ""
 
 
-# Twice as fast as Span(), and clipping is the hottest loop in the package.
-_new_span = partial(tuple.__new__, Span)
+# Twice as fast as Span(), for the hottest loops in the package: clipping and building.
+new_span = partial(tuple.__new__, Span)
 
 
 def clip(spans: Iterable[Span], start: int, end: int) -> tuple[Span, ...]:
@@ -64,7 +64,7 @@ def clip(spans: Iterable[Span], start: int, end: int) -> tuple[Span, ...]:
         elif right > start:
             left = left - start if left > start else 0
             right = (right if right < end else end) - start
-            clipped.append(_new_span((kind, left, right, data)))
+            clipped.append(new_span((kind, left, right, data)))
     return tuple(clipped)
 
 

@@ -184,7 +184,9 @@ def _table_cells(table: Node, text: str) -> list[list[Json]] | None:
 def _table_cell(node: Node | None, is_header: bool) -> Json:
     cell: Json = {"align": "left", "valign": "top"}
     if node:
-        cell["text"] = _rich_text(node.children)
+        first = node.children[0] if len(node.children) == 1 else None
+        # Most cells are one string, and a long table has tens of thousands.
+        cell["text"] = first if isinstance(first, str) else _rich_text(node.children)
     return {**cell, "is_header": True} if is_header else cell
 
 
