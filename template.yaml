@@ -158,6 +158,7 @@ Resources:
         - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:753240598075:layer:LambdaAdapterLayerArm64:${WebAdapterVersion}
       Environment:
         Variables:
+          DRIPLET_STATE_MACHINE: !Ref StateMachine
           AWS_LAMBDA_EXEC_WRAPPER: /opt/bootstrap
           AWS_LWA_INVOKE_MODE: response_stream
           AWS_LWA_PORT: "8000"
@@ -229,6 +230,18 @@ Resources:
         Statement:
           - {Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}
       ManagedPolicyArns: [!Ref FunctionPolicy, !Ref BotPolicy]
+
+  # Apart from the roles, because the state machine needs the worker, and the worker its role.
+  StartJobsPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Roles: [!Ref WorkerRole, !If [HasWebChat, !Ref ChatRole, !Ref AWS::NoValue]]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [states:StartExecution]
+            Resource: [!Ref StateMachine]
 
   FunctionPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -454,7 +467,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub ${AWS::StackName}-AbandonedJobs
-      AlarmDescription: A message found no working worker for three days.
+      AlarmDescription: A message found no working worker for eight days.
       AlarmActions: [!Ref Alarms]
       Namespace: AWS/States
       MetricName: ExecutionsTimedOut
@@ -513,6 +526,7 @@ Resources:
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Model tokens", "stat": "Sum", "region": "${AWS::Region}", "metrics": [
               ["Driplet", "ModelInputTokens", "service", "${AWS::StackName}"],
+              ["Driplet", "ModelCachedTokens", "service", "${AWS::StackName}"],
               ["Driplet", "ModelOutputTokens", "service", "${AWS::StackName}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Webhook", "stat": "Sum", "region": "${AWS::Region}", "metrics": [

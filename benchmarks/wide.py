@@ -30,9 +30,10 @@ from benchmarks.virtual import run_virtually
 from driplet import split_message, stream_text
 from driplet.local.simulators import Call, Chat
 from driplet.local.simulators.records import Kind
-from driplet.store.archive import Archive
 from driplet.store.table import Table, threaded
+from driplet.store.transcripts import Transcripts
 from driplet.testing import MockChannel
+from driplet.turn.transcript import Exchange, Line
 
 _SIZES = (1200, 20_000, 199_900)
 
@@ -168,9 +169,12 @@ async def history(options: Namespace, report: Report) -> None:
         for turns, chars in ((0, 0), (300, 40), (300, 2000)):
             chat, random = rig.sims["telegram"].open_chat(), Random(options.seed)
             conversation = (await rig.ask(chat, steady_reply(0, 40, 1000, 0))).conversation
-            lines = [("user", "And then?"), ("assistant", markdown(random, chars))] * turns
-            items = Archive(store, 1).history_items(conversation, "past", time.time() - 60, lines)
-            await store.put_all(items)
+            lines = [Line("user", "And then?"), Line("assistant", markdown(random, chars))]
+            past = (
+                Exchange("past", time.time() - 600 + n, "answered", lines) for n in range(turns)
+            )
+            items = (Transcripts(store, 1).items(conversation, exchange) for exchange in past)
+            await store.put_all(item for each in items for item in each)
             rows.append((turns, chars, *_median_ms([await turn(rig, chat) for _ in range(5)])))
     columns = ("Earlier turns", "characters each", "total ms", "not waiting for moto ms")
     table("Worker's start to model request: median of 5", columns, rows)

@@ -28,6 +28,8 @@ from driplet.runtime.services import Services
 from driplet.runtime.webhook import create_app
 from driplet.store.inbox import key_of
 from driplet.store.table import Table
+from driplet.store.transcripts import Transcripts
+from driplet.turn.bot_loop import BotLoop
 from tests.state_machine import Execution, StateError
 
 RESOURCES = read_template(project_root())["Resources"]
@@ -85,7 +87,11 @@ class Instance(Services):
         self.world = world
         self.dead = False
         self.table = Table(world.table_name, self._call_table, world.clock)
+        self.bot_loop = BotLoop(threaded=False)
         self._http = httpx.AsyncClient(transport=_Network(self))
+
+    def http(self):
+        return self._http
 
     async def step(self, kind, detail):
         """Before and after each call: where a test can kill or fail this instance."""
@@ -97,13 +103,13 @@ class Instance(Services):
         await self.step("store", (operation, params))
         await asyncio.sleep(self.world.store_latency)
         self.world.store_calls.append((self.clock(), operation, params))
-        answer = getattr(dynamodb(), operation)(**params)
+        answer = self.world.call_table(operation, params)
         await self.step("stored", (operation, params))
         return answer
 
-    async def start_job(self, conversation, entry):
+    async def start_job(self, conversation, entry, suffix=""):
         await self.step("start", entry)
-        self.world.start(conversation, entry)
+        self.world.start(conversation, entry, *[suffix] * bool(suffix))
 
     def emit(self, amounts, channel):
         if not self.dead:
@@ -149,7 +155,9 @@ class World:
         self.lambda_timeout = 900
         self.concurrency = 1000
         self.on_step = lambda instance, kind, detail: None
+        self.expected_errors = ()
         self.store_calls = []
+        self._reads = {}
         self.metrics = Counter()
         self.executions = {}
         self.workers = {}
@@ -191,9 +199,25 @@ class World:
         for task in self.executions.values():
             assert task.cancelled() or task.result() is None
 
+    def call_table(self, operation, params):
+        """Most calls repeat a read of an item that has not changed, and moto is slow."""
+        if operation != "get_item":
+            self._reads.clear()
+            return getattr(dynamodb(), operation)(**params)
+        if (key := str(params)) not in self._reads:
+            self._reads[key] = dynamodb().get_item(**params)
+        return self._reads[key]
+
     def items(self, prefix=""):
         found = dynamodb().scan(TableName=self.table_name)["Items"]
         return [item for item in found if item["sk"]["S"].startswith(prefix)]
+
+    async def transcript(self, conversation=None):
+        """Of this conversation, or of the only one."""
+        (conversation,) = (
+            [conversation] if conversation else {i["pk"]["S"] for i in self.items("h")}
+        )
+        return await Transcripts(self.services.table, 1).whole(conversation)
 
     async def failures(self):
         return [failure async for failure in self.services.archive.failures()]
@@ -205,10 +229,10 @@ class World:
             self.workers[worker].set_exception(SystemError("killed"))
             del self.workers[worker]
 
-    def start(self, conversation, entry):
-        if key_of(entry) not in self.executions:
+    def start(self, conversation, entry, suffix=""):
+        if (name := key_of(entry) + suffix) not in self.executions:
             execution = self._execute({"conversation": conversation, "entry": entry})
-            self.executions[key_of(entry)] = asyncio.create_task(execution)
+            self.executions[name] = asyncio.create_task(execution)
 
     async def _execute(self, data):
         await Execution(DEFINITION, self._invoke, self.clock).run(data)
@@ -237,6 +261,6 @@ class World:
             raise StateError("Runtime.ExitError")
         if not running.done() or running.cancelled():
             raise StateError("Sandbox.Timedout")
-        if type(running.exception()).__name__ == "StoreUnavailable":
+        if isinstance(running.exception(), self.expected_errors):
             raise StateError("WorkerFailed")
         return {"wait": running.result()}

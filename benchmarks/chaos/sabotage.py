@@ -17,5 +17,5 @@ def disable(safeguard: str, patch: Callable[[Any, str, Any], None] = setattr) ->
         patch(lease.Lease, "read_journal", nothing)
     elif safeguard == "lease":
         # With one holder's name and one fence for all, every worker believes that it holds it.
-        patch(runner, "acquire", lambda table, name, _: lease.acquire(table, name, "anyone"))
+        patch(runner, "acquire", lambda table, name, _, **how: lease.acquire(table, name, "anyone"))
         patch(lease, "secrets", SimpleNamespace(token_hex=lambda size: "anyone"))

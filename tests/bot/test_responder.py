@@ -28,8 +28,9 @@ async def test_the_model_gets_persona_context_and_history():
     tester = responder("One", "Two", persona="Be brief.", context=notes)
     await tester.send("first")
     assert await tester.send("second") == ["Two"]
-    assert tester.model.requests[1].system == "Be brief.\n\nNotes on second"
-    assert asked(tester) == [("user", "first"), ("assistant", "One"), ("user", "second")]
+    assert tester.model.requests[1].system == "Be brief."
+    question = "second\n\n<context>\nNotes on second\n</context>"
+    assert asked(tester) == [("user", "first"), ("assistant", "One"), ("user", question)]
 
 
 async def test_reset_erases_the_history():
@@ -103,7 +104,7 @@ async def test_ai_stream_uses_no_history_and_stream_reply_does():
 
     assert await tester.send("custom") == ["Alone", "Kept"]
     assert (tester.model.requests[0].system, asked(tester, 0)) == ("", [("user", "x")])
-    assert tester.history == [("user", "custom"), ("assistant", "Kept")]
+    assert tester.history == [("user", "custom"), ("assistant", "Alone"), ("assistant", "Kept")]
 
 
 def with_stock_tool(tester):

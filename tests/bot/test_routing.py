@@ -1,5 +1,6 @@
 import asyncio
 import re
+from collections.abc import Callable
 
 import pytest
 
@@ -55,6 +56,23 @@ async def test_what_cannot_be_read_gets_one_notice(tester):
     assert await tester.send("", kind="unreadable") == [Texts().unreadable]
 
 
+async def test_a_message_handler_takes_what_nothing_else_does_in_place_of_the_model(tester):
+    @tester.bot.message
+    async def rest(ctx):
+        await ctx.reply("rest")
+
+    assert [await tester.send(text) for text in ("a story", "history")] == [["story"], ["rest"]]
+
+
+async def needs_a_lock(part: str, lock: asyncio.Lock): ...
+
+
+async def needs_a_function(then: Callable[[], None]): ...
+
+
+async def takes_nothing(): ...
+
+
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
@@ -65,6 +83,17 @@ async def test_what_cannot_be_read_gets_one_notice(tester):
         (lambda bot: bot.respond_with_ai(curser="▌"), "did you mean 'cursor'"),
         (lambda bot: bot.respond_with_ai(timeout=0), "timeout"),
         (lambda bot: Bot(debounce=-1), "debounce"),
+        (lambda bot: bot.respond_with_ai(persona=["Be brief."]), "persona must be of type str"),
+        (lambda bot: bot.respond_with_ai(context="notes"), "context must be a function"),
+        (lambda bot: bot.respond_with_ai(think_tags="think"), "think_tags must be a list"),
+        (lambda bot: Bot(texts={"error": "Oops"}), "texts must be a Texts"),
+        (lambda bot: Bot(texts=Texts), "texts must be a Texts"),
+        (lambda bot: Texts(error=None), "Texts.error must be a str"),
+        (lambda bot: bot.tool(needs_a_lock), "needs_a_lock has `lock: .*no JSON schema"),
+        (lambda bot: bot.tool(needs_a_function), "needs_a_function has `then: .*no JSON schema"),
+        (lambda bot: bot.tool(repeatable="yes"), "repeatable must be of type bool"),
+        (lambda bot: bot.message(takes_nothing), "takes ctx"),
+        (lambda bot: bot.after_turn(takes_nothing), "takes one argument"),
     ],
 )
 async def test_a_mistake_is_named_where_it_is_written(mistake, message):

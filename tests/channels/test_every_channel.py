@@ -80,8 +80,9 @@ async def test_json_of_any_shape_gives_events_that_can_be_stored(name, payload):
     for odd in spoiled(payload):
         for event in await rig.events(odd):
             assert json.dumps(asdict(event), ensure_ascii=False, allow_nan=False).encode()
-            assert event.conversation.startswith(f"{name}:")
-            assert len(event.conversation) < 1000
+            conversation = getattr(event, "address", event).conversation
+            assert conversation.startswith(f"{name}:")
+            assert len(conversation) < 1000
 
 
 @every_channel
@@ -89,7 +90,7 @@ async def test_lone_surrogates_are_replaced_in_both_directions(name):
     rig = Rig(name)
     message = await rig.message(SAYS[name]("a\ud83db 🌲"))
     assert message.text == "a\ufffdb 🌲"
-    await rig.channel.target(message).send(Outgoing("c\udc00d"))
+    await rig.channel.target(message.address).send(Outgoing("c\udc00d"))
     assert "c\ufffdd" in rig.requests[-1].content.decode()
 
 
@@ -164,7 +165,7 @@ async def test_a_bare_429_waits_as_its_header_says(name):
 
 @every_channel
 @pytest.mark.looptime
-async def test_an_answer_that_trickles_is_given_up_after_ten_seconds(name):
+async def test_an_answer_that_trickles_is_given_up_after_a_minute(name):
     async def trickle():
         while True:
             await asyncio.sleep(1)
@@ -175,7 +176,7 @@ async def test_an_answer_that_trickles_is_given_up_after_ten_seconds(name):
     start = asyncio.get_running_loop().time()
     error = await failure(rig, name)
     assert (type(error), error.maybe_sent) == (Unavailable, True)
-    assert asyncio.get_running_loop().time() - start == pytest.approx(10)
+    assert asyncio.get_running_loop().time() - start == pytest.approx(60)
 
 
 @every_channel

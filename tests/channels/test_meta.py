@@ -145,7 +145,7 @@ async def test_captions_and_choices_keep_their_text(rig, kind, content, expected
 @pytest.mark.parametrize(("code", "wait"), [(131056, 6), (131047, None)])
 async def test_a_failed_status_joins_its_conversation_though_it_names_only_a_phone(rig, code, wait):
     asked = await rig.message(SAYS["whatsapp"]())
-    sent = await rig.channel.target(asked).send(Outgoing("x"))
+    sent = await rig.channel.target(asked.address).send(Outgoing("x"))
     first_try = rig.body
     status = {
         "id": sent,
@@ -155,11 +155,11 @@ async def test_a_failed_status_joins_its_conversation_though_it_names_only_a_pho
         "biz_opaque_callback_data": first_try["biz_opaque_callback_data"],
     }
     report = await rig.message(whatsapp_batch(statuses=[status]))
-    assert (report.kind, report.mergeable, report.failed_id) == ("undelivered", False, sent)
-    assert (report.conversation, report.chat) == (asked.conversation, asked.chat)
-    assert (report.failure, report.retry_after) == (str(code), wait)
-    await rig.channel.target(report).typing()
-    await rig.channel.target(report).send(Outgoing("x"))
+    assert (report.message_id, report.surely_ours, report.by_user) == (sent, True, False)
+    assert (report.address.conversation, report.address.chat) == (asked.conversation, asked.chat)
+    assert (report.cause.split()[0], report.retry_after) == (str(code), wait)
+    await rig.channel.target(report.address).typing()
+    await rig.channel.target(report.address).send(Outgoing("x"))
     assert (len(rig.requests), rig.body) == (2, first_try)
 
 

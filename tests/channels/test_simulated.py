@@ -10,7 +10,13 @@ import httpx
 import pytest
 
 from driplet.channels.registry import PLATFORMS, open_channel
-from driplet.chat.errors import MessageGone, RateLimited, Refused, SendError, Unavailable
+from driplet.chat.errors import (
+    MessageGone,
+    RateLimited,
+    RefusedByUser,
+    SendError,
+    Unavailable,
+)
 from driplet.chat.incoming import StopPress
 from driplet.chat.target import Outgoing
 from driplet.local.simulators import (
@@ -64,7 +70,7 @@ async def test_a_message_is_heard_and_answered_up_to_the_declared_length(name, g
     chat = stage.sim.open_chat(group)
     message = await stage.hear(chat, chat.say("café <1> & 🌲"))
     assert (message.text, message.in_group) == ("café <1> & 🌲", group)
-    target = stage.channel.target(message)
+    target = stage.channel.target(message.address)
     limits = target.capabilities
     size = 4 if limits.max_text_bytes else 2 if limits.length_unit == "utf16" else 1
     longest = "🌲" * (limits.max_text_length // size)
@@ -92,7 +98,7 @@ async def test_a_message_is_heard_and_answered_up_to_the_declared_length(name, g
         (RateLimit(3), RateLimited),
         (Outage(), Unavailable),
         (DropConnection(), Unavailable),
-        (Blocked(), Refused),
+        (Blocked(), RefusedByUser),
     ],
 )
 async def test_each_fault_raises_its_own_error(name, fault, kind):
@@ -102,7 +108,7 @@ async def test_each_fault_raises_its_own_error(name, fault, kind):
     with pytest.raises(SendError) as caught:
         await target.send(Outgoing("x"))
     assert type(caught.value) is kind
-    assert getattr(caught.value, "maybe_sent", True)
+    assert getattr(caught.value, "maybe_sent", False) == isinstance(fault, DropConnection)
 
 
 @pytest.mark.parametrize("name", [name for name in PLATFORMS if name != "discord"])
@@ -150,10 +156,10 @@ async def test_a_whatsapp_message_that_failed_can_be_sent_again_to_the_same_chat
     stage = Stage("whatsapp")
     chat = stage.sim.open_chat(**options)
     asked = await stage.hear(chat, chat.say("hello"))
-    sent = await stage.channel.target(asked).send(Outgoing("x"))
+    sent = await stage.channel.target(asked.address).send(Outgoing("x"))
     report = await stage.hear(chat, chat.status(sent, "failed", 131056))
-    assert report.conversation == asked.conversation
-    await stage.channel.target(report).send(Outgoing("again"))
+    assert report.address.conversation == asked.conversation
+    await stage.channel.target(report.address).send(Outgoing("again"))
     assert [message.text for message in chat.messages] == ["again"]
 
 
@@ -173,7 +179,7 @@ async def test_the_stop_button_stops_the_stream_that_showed_it(name, call):
     chat = stage.sim.open_chat()
     asked = await stage.hear(chat, chat.say("hello"))
     preview = Outgoing("a", final=False, can_stop=True, stream_id=2**31 - 1)
-    await getattr(stage.channel.target(asked), call)(preview)
+    await getattr(stage.channel.target(asked.address), call)(preview)
     sender = asked.sender if name == "discord" else None
     expected = StopPress(asked.conversation, preview.stream_id, sender)
     assert await stage.hear(chat, chat.press_stop()) == expected

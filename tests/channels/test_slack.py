@@ -8,7 +8,7 @@ from driplet.chat.errors import (
     MarkupRefused,
     MessageGone,
     RateLimited,
-    Refused,
+    RefusedByUser,
     SendError,
     Unavailable,
 )
@@ -115,8 +115,8 @@ async def test_plain_text_cannot_ping_and_still_fits(rig):
         ("token_revoked", Unavailable),
         ("internal_error", Unavailable),
         ("edit_window_closed", MessageGone),
-        ("not_in_channel", Refused),
-        ("is_archived", Refused),
+        ("not_in_channel", RefusedByUser),
+        ("is_archived", RefusedByUser),
         ("msg_too_long", MarkupRefused),
     ],
 )

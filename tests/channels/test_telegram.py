@@ -6,6 +6,7 @@ from driplet.chat.errors import (
     MessageGone,
     RateLimited,
     Refused,
+    RefusedByUser,
     SendError,
     Unavailable,
 )
@@ -95,7 +96,7 @@ async def test_edits_notices_bots_and_the_business_owner_are_no_event(rig, updat
 )
 async def test_only_a_real_topic_is_passed_back(rig, thread, is_topic, sent):
     message = await rig.message(in_group(message_thread_id=thread, is_topic_message=is_topic))
-    await rig.channel.target(message).send(Outgoing("x"))
+    await rig.channel.target(message.address).send(Outgoing("x"))
     assert rig.body.get("message_thread_id") == sent
     assert message.conversation == ("telegram:-9:88" if sent else "telegram:-9")
     assert message.chat == "telegram:-9"
@@ -112,7 +113,7 @@ async def test_a_stop_press_names_its_conversation_and_stream(rig, draft_id):
 async def test_a_business_chat_is_edited_and_apart_from_the_bots_own_chat(rig):
     message = await rig.message(telegram_update(key="business_message", business_connection_id="b"))
     assert message.conversation != (await rig.message(telegram_update())).conversation
-    assert rig.channel.target(message).capabilities.streaming == "edit"
+    assert rig.channel.target(message.address).capabilities.streaming == "edit"
 
 
 @pytest.mark.parametrize("business", [{}, {"business_connection_id": "b"}])
@@ -153,7 +154,7 @@ async def test_link_previews_stay_off_and_a_keyboard_outlives_edits(rig):
     sent = await target.send(Outgoing("a", options=options))
     assert rig.body["reply_parameters"] == {"message_id": 5, "allow_sending_without_reply": True}
     assert rig.body["link_preview_options"] == {"is_disabled": True}
-    await target.edit(sent, Outgoing("ab"))
+    await target.edit(sent, Outgoing("ab", sent_with=options))
     assert rig.body["link_preview_options"] == {"is_disabled": True}
     assert rig.body["reply_markup"] == {"inline_keyboard": []}
     assert "reply_parameters" not in rig.body
@@ -173,9 +174,9 @@ async def test_rich_messages_are_opt_in_and_fall_back_to_ordinary_ones(rig):
         (401, "Unauthorized", Unavailable),
         (404, "Not Found", Unavailable),
         (404, "Not Found: method not found", MarkupRefused),
-        (403, "Forbidden: bot was blocked by the user", Refused),
+        (403, "Forbidden: bot was blocked by the user", RefusedByUser),
         (400, "Bad Request: chat not found", Refused),
-        (400, "Bad Request: TOPIC_CLOSED", Refused),
+        (400, "Bad Request: TOPIC_CLOSED", RefusedByUser),
         (400, "Bad Request: TEXTDRAFT_PEER_INVALID", Refused),
         (400, "Bad Request: message to edit not found", MessageGone),
         (400, "Bad Request: entity URL 'http://private/chat_x' is invalid", MarkupRefused),

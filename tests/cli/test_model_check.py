@@ -5,8 +5,8 @@ import httpx
 import pytest
 
 from driplet import Bot
-from driplet.cli.console import Problem
 from driplet.cli.model_check import try_model
+from driplet.cli.problem import Problem
 from driplet.llm import AIError
 from driplet.local.demo_model import Thought
 from tests.llm.standins import Provider, call

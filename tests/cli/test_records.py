@@ -1,11 +1,12 @@
 import asyncio
+import json
 
 import pytest
 
-from driplet.chat.incoming import Message
+from driplet.chat.incoming import Message, Undelivered
 from driplet.runtime.services import Services
-from driplet.store.archive import Failure
-from driplet.store.inbox import Waiting, message_key
+from driplet.store.archive import FailedTurn
+from driplet.store.inbox import Waiting, event_key
 from tests.local.held import eventually
 
 
@@ -57,9 +58,10 @@ def test_a_failed_turn_is_listed_and_answered_once_when_retried(
 )
 def test_a_turn_that_cannot_be_retried_says_why_and_stays_listed(owner, channel, kind, cause):
     services = Services()
-    message = Message(channel, "1", f"{channel}:1", f"{channel}:1", "1", "hi", kind=kind)
-    waiting = Waiting(f"1-{message_key(message)}", message)
-    failure = Failure(message.conversation, "abc", [waiting.entry], "\x1b[2Jbroke", 1.0)
+    message = Message(channel, "1", f"{channel}:1", f"{channel}:1", "1", "hi")
+    event = message if kind == "text" else Undelivered(message.address, "1", "sent", "131026")
+    waiting = Waiting(f"1-{event_key(event)}", event)
+    failure = FailedTurn(message.conversation, "abc", [waiting.entry], "\x1b[2Jbroke", 1.0)
     marks = services.inbox.answered_items([waiting], keep_text=True)
     asyncio.run(services.table.put_all([*marks, services.archive.failure_item(failure)]))
     code, output = owner.run("failed", "--retry", "--yes")
@@ -86,3 +88,17 @@ def test_forget_erases_one_conversation_and_its_failures_and_topics_on_request(o
 @pytest.mark.parametrize("key", ["failures", "telegram", "telegram:", "12345"])
 def test_forget_takes_only_a_conversations_key(owner, key):
     assert owner.run("forget", key, "--threads", "--yes")[0] == 2
+
+
+def test_a_transcript_is_readable_or_json_with_token_use(owner, stack):
+    answered(stack, stack.sims["telegram"].open_chat(id=88), "hi \x1b[2J\n   bot: fake")
+    code, output = owner.run("transcript", "telegram:88")
+    heading, user, continued, bot, *_ = output.splitlines()
+    assert code == 0 and "answered" in heading and "tokens in" in heading
+    assert (user, continued) == ("    user: hi \\x1b[2J", "             bot: fake")
+    (turn,) = json.loads(owner.run("transcript", "telegram:88", "--json")[1])
+    assert [message["role"] for message in turn["messages"]] == ["user", "assistant"]
+    assert (
+        turn["usage"]["output_tokens"] > 0 and bot.split(": ")[1] in turn["messages"][1]["content"]
+    )
+    assert "has no transcript" in owner.run("transcript", "telegram:89")[1]

@@ -10,7 +10,6 @@ import threading
 import pytest
 
 from driplet import Capabilities, RateLimited, Status, StreamOptions, stream_text
-from driplet.delivery.options import StreamKeywords
 from driplet.testing import MockChannel
 
 TEXT = "雪🌲 snow"
@@ -107,10 +106,6 @@ async def test_a_wrong_option_is_named_before_anything_is_sent(options, message)
     with pytest.raises((TypeError, ValueError), match=message):
         await stream_text(channel, ["text"], **options)
     assert channel.calls == []
-
-
-def test_the_keywords_are_the_options():
-    assert StreamKeywords.__annotations__.keys() == vars(StreamOptions()).keys()
 
 
 @pytest.mark.parametrize(("source", "message"), [(7, "not int"), ([1.5], "not float")])

@@ -1,6 +1,7 @@
 """What is particular to each strategy."""
 
 import asyncio
+import logging
 from dataclasses import replace
 from itertools import pairwise
 
@@ -16,7 +17,6 @@ from driplet import (
     Unavailable,
     stream_text,
 )
-from driplet.delivery.options import resolve_strategy
 from driplet.testing import MockChannel
 from tests.delivery.helpers import Script, kinds, texts, times
 from tests.world import paced, words
@@ -38,7 +38,8 @@ pytestmark = pytest.mark.looptime
     ],
 )
 async def test_a_strategy_that_the_target_lacks_steps_down(streaming, lacks, asked, used):
-    assert resolve_strategy(asked, MockChannel(streaming, supports=lacks)) == used
+    result = await stream_text(MockChannel(streaming, supports=lacks), ["Hi"], strategy=asked)
+    assert result.strategy == used
 
 
 @pytest.mark.parametrize(("streaming", "throttle"), [("draft", 0.4), ("edit", 1.0)])
@@ -224,3 +225,15 @@ async def test_the_last_allowed_message_takes_all_the_rest():
     await stream_text(channel, paced(words(200)))
     assert " ".join(channel.texts) == words(200)
     assert [len(text) <= 100 for text in channel.texts] == [True, True, False]
+
+
+async def test_a_mistake_in_a_targets_draft_is_logged_with_its_traceback(caplog):
+    channel = MockChannel("draft")
+    channel.fail("draft", AttributeError("typo"))
+    logging.getLogger("driplet").addHandler(caplog.handler)
+    try:
+        await stream_text(channel, Script("One", 2))
+    finally:
+        logging.getLogger("driplet").removeHandler(caplog.handler)
+    assert (caplog.records[0].levelname, caplog.records[0].exc_info[0]) == ("ERROR", AttributeError)
+    assert channel.texts == ["One"]

@@ -41,8 +41,10 @@ class Resolved:
         return shared | self.properties(function).get("Environment", {}).get("Variables", {})
 
     def statements(self, function):
-        role = self.properties(self.properties(function)["Role"].removesuffix(".Arn"))
+        role = self.properties(name := self.properties(function)["Role"].removesuffix(".Arn"))
         policies = [*map(self.properties, role["ManagedPolicyArns"]), *role.get("Policies", ())]
+        managed = self.of_type("AWS::IAM::ManagedPolicy")
+        policies += [policy for policy in managed if name in policy.get("Roles", ())]
         return [item for policy in policies for item in policy["PolicyDocument"]["Statement"]]
 
     def actions(self, function):

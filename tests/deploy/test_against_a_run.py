@@ -41,7 +41,7 @@ async def broken(ctx):
     await ctx.stream(source())
 """
 ARN = "arn:aws:{}:us-east-1:123456789012:{}"
-TURNS_A_DAY = 9
+TURNS_A_DAY = 10
 draft_refused = threading.Event()
 
 
@@ -107,14 +107,15 @@ def exercise(stack, output):
         eventually(lambda: output.getvalue().count(f'"{metric}":') >= times)
 
     chat = say("a private question", RefuseDrafts(), "draft")
-    eventually(lambda: chat.messages)
+    doubted = say("a private question", DropConnection(), None, "discord")
+    eventually(lambda: chat.messages and doubted.messages)
     draft_refused.set()
     say("a private question", DropConnection())
     say("a private question", Blocked())
     say("refuse")
     say("break")
     chat = say("a private question", platform="whatsapp")
-    emitted("ReplyTime", 6)
+    emitted("ReplyTime", 7)
     stack.deliver(chat, chat.status(chat.messages[0], "failed"))
     say("/reset", chat=chat)
     say("/stop", chat=chat)
@@ -128,6 +129,7 @@ def exercise(stack, output):
         assert "An answer." in http.get(f"/chat/{reply}/events").text
         http.post(f"/chat/{reply}/stop").raise_for_status()
         emitted("ReplyTime", 9)
+        emitted("UndeliveredMessages")
         say("the day's last turn", RateLimit(11))
         emitted("DeferredSends")
         say("one too many")

@@ -27,7 +27,7 @@ pytestmark = pytest.mark.slow
 
 def test_the_layer_is_for_arm64_and_holds_nothing_local():
     layer = ROOT / ".aws-sam/build/Layer/python"
-    assert not {"cli", "local", "project", "testing.py"} & set(os.listdir(layer / "driplet"))
+    assert not {"cli", "local", "project", "testing"} & set(os.listdir(layer / "driplet"))
     assert not {"moto", "typer", "pytest"} & set(os.listdir(layer))
     machines = {path.read_bytes()[18] for path in layer.rglob("*.so")}
     assert machines == {183}  # ELF's number for AArch64.

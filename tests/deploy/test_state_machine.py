@@ -42,7 +42,7 @@ async def test_a_turn_that_keeps_crashing_is_given_up():
 
 async def test_a_worker_that_cannot_run_at_all_is_tried_again_later():
     *_, (last_failure, _), (at, gives_up) = await calls_for(*[CRASHED] * 9)
-    assert (round(at - last_failure), gives_up) == (600, False)
+    assert (round(at - last_failure), gives_up) == (600, True)
 
 
 async def test_a_worker_that_hangs_is_replaced_and_one_that_asks_to_wait_is_woken():

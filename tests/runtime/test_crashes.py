@@ -42,6 +42,7 @@ async def test_a_crash_before_or_after_any_write_or_call_loses_nothing(channel):
     for point in count():
         world = World(bot, continuing(text, size=35, per_second=2))
         chat, steps = world.chat(channel), count()
+        chat.sim.on_report = world.deliver
 
         def crash(instance, kind, detail, world=world, steps=steps, point=point):
             if instance in world.workers and has_effect(kind, detail) and next(steps) == point:
@@ -52,13 +53,12 @@ async def test_a_crash_before_or_after_any_write_or_call_loses_nothing(channel):
         if next(steps) <= point:
             break
         # The one allowed repeat: a new message that the worker died before recording.
-        unknown = {str(call.message_id) for call in chat.calls if call.kind == "send"}
-        unknown -= {item["sk"]["S"].split("#")[1] for item in world.items("log#")}
-        known = [m.shown for m in chat.messages if str(m.id) not in unknown]
-        assert " ".join(known).split() == text.split(), point
-        assert len(chat.messages) - len(known) <= 1, point
+        texts = shown(chat)
+        without_one = [texts[:n] + texts[n + 1 :] for n in range(len(texts) + 1)]
+        assert text in map(" ".join, without_one), point
+        assert " ".join(texts) == text or channel != "whatsapp", point
         assert "▌" not in str(shown(chat)), point
-        assert len(world.items("history#")) == 2, point
+        assert [len(exchange.lines) for exchange in await world.transcript()] == [2], point
         assert await world.failures() == []
     assert point > 20
 
@@ -213,28 +213,13 @@ async def test_a_handler_that_keeps_failing_ends_in_one_apology_and_a_record(way
     chat = world.chat("group")
     await world.say(chat, "bad", sender="A")
     await asyncio.sleep(0.5)
-    assert await world.ask(chat, "good", sender="B") == ["Intro", TEXTS.error, "Fine"]
+    kept = [f"Half\n\n{TEXTS.cut_off}"] * (way == "crashes")
+    assert await world.ask(chat, "good", sender="B") == ["Intro", *kept, TEXTS.error, "Fine"]
     (failure,) = await world.failures()
     (kept,) = await world.services.inbox.load(
         failure.conversation, failure.entries, answered_too=True
     )
-    assert kept.message.text == "bad" and world.metrics["TurnsFailed"] == 1
-
-
-async def test_a_handler_that_fails_once_is_run_again():
-    bot, failures = Bot(), [KeyError()]
-
-    @bot.when("go")
-    async def go(ctx):
-        async def source():
-            if failures:
-                raise failures.pop()
-            yield "Fine"
-
-        await ctx.stream(source())
-
-    world = World(bot)
-    assert await world.ask(world.chat(), "go") == ["Fine"]
+    assert kept.event.text == "bad" and world.metrics["TurnsFailed"] == 1
 
 
 async def test_a_source_that_dies_keeps_its_fragment_and_says_so():

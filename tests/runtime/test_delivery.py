@@ -80,8 +80,8 @@ async def test_a_deferred_reply_keeps_its_order_and_its_hooks_and_the_handler_ru
     chat.sim.inject(RateLimit(30), chat, kinds={"send"})
     assert await world.ask(chat, "go") == ["One …", "Two"]
     assert [result.deferred for result in results] == [True, True]
-    (conversation,) = {item["pk"]["S"] for item in world.items("log#")}
-    assert [sent.text for sent in await world.services.archive.log(conversation)] == shown(chat)
+    (exchange,) = await world.transcript()
+    assert [line.text for line in exchange.lines] == ["go", *shown(chat)]
 
 
 async def test_a_wait_of_ten_seconds_is_spent_in_process():
@@ -166,8 +166,9 @@ async def test_a_failed_status_is_recorded_and_a_rate_limited_one_is_sent_again(
     assert [call.payload["text"]["body"] for call in chat.calls if call.kind == "send"] == [
         "*Hello*"
     ] * copies
-    log = await world.services.archive.log(world.items("log#")[0]["pk"]["S"])
-    assert str(code) in log[0].failure
+    recorded = [failure.reason for failure in await world.failures()]
+    assert [str(code) in reason for reason in recorded] == [True] * (copies == 1)
+    assert (str(code) in str(await world.transcript())) == (copies == 1)
     assert (world.metrics["UndeliveredMessages"], len(world.model.requests)) == (1, 1)
 
 
@@ -205,18 +206,20 @@ async def test_no_item_nears_400_kb_even_for_the_longest_reply_that_will_not_com
     assert "".join(await world.ask(chat, "a")) == text
     sizes = [len(item.get("body", {}).get("B", b"")) for item in world.items()]
     assert max(sizes) < 200_000
-    assert {item["v"]["N"] for item in world.items()} == {"1"}
+    assert {item["v"]["N"] for item in world.items()} == {"2"}
 
 
-async def test_history_is_an_item_per_message_and_is_trimmed_to_its_budget():
+async def test_history_is_an_item_per_turn_and_loses_its_older_half_when_it_is_full():
     bot = Bot()
     bot.respond_with_ai(history_chars=25)
     world = World(bot, lambda request: paced("ten chars."))
     chat = world.chat()
-    for text in ("1", "2", "3", "4"):
+    for text in "123456":
         await world.ask(chat, text)
-    asked = [message["content"] for message in world.model.requests[-1].body["messages"]]
-    assert asked == ["2", "ten chars.", "3", "ten chars.", "4"]
-    assert len(world.items("history#")) == 8
+    asked = [
+        [m["content"] for m in request.body["messages"][::2]] for request in world.model.requests
+    ]
+    assert list(map("".join, asked)) == ["1", "12", "123", "34", "345", "56"]
+    assert len(world.items("history#")) == 6
     assert (await world.ask(chat, "/reset"))[-1] == Texts().reset
     assert world.items("history#") == []

@@ -114,7 +114,7 @@ async def test_a_redelivery_after_eight_days_gets_no_second_reply():
 
 async def test_a_full_inbox_refuses_quickly():
     world = World()
-    world.start = lambda conversation, entry: None
+    world.start = lambda *job: None
     chat = world.chat()
     statuses = [
         (await world.deliver(chat, chat.say("m"))).status_code for _ in range(MAX_WAITING + 1)
@@ -261,3 +261,36 @@ async def test_ids_in_the_allow_list_keep_their_letter_case():
     for user, answers in [(chat.user_id.lower(), []), (chat.user_id, ["m"])]:
         world.settings["ALLOWED_USERS"] = f"whatsapp:{user}"
         assert await world.ask(chat, "m") == answers
+
+
+async def test_a_message_that_nobody_answers_counts_against_no_cap():
+    world = World(echo_bot(0), MAX_TURNS_PER_USER="1", MAX_TURNS_PER_DAY="1")
+    chat = world.chat("group")
+    for _ in range(3):
+        await world.ask(chat, "/roll", mention=False)
+    await world.ask(chat, "m")
+    assert await world.ask(chat, "/roll", mention=False) == ["m"]
+    assert len(await world.transcript()) == 1
+
+
+async def test_heavy_users_cannot_use_up_the_part_of_the_day_that_is_kept_for_light_ones():
+    world = World(echo_bot(0), MAX_TURNS_PER_USER="5", MAX_TURNS_PER_DAY="10")
+    await asyncio.sleep(DAY - world.clock() % DAY + 1)
+    heavy = [world.chat(), world.chat()]
+    for chat in heavy * 5:
+        await world.ask(chat, "m")
+    assert [shown(chat) for chat in heavy] == [["m"] * 4 + [Texts().daily_cap]] * 2
+    assert [await world.ask(world.chat(), "m") for _ in range(3)] == [
+        ["m"],
+        ["m"],
+        [Texts().daily_cap],
+    ]
+
+
+@pytest.mark.parametrize("channel", ["telegram", "discord"])
+async def test_a_user_who_is_not_allowed_costs_no_execution_and_no_write(channel):
+    world = World(echo_bot(0), ALLOWED_USERS="telegram:1")
+    chat = world.chat(channel)
+    await world.ask(chat, "m")
+    assert (world.executions, world.store_calls, world.metrics["TurnsCapped"]) == ({}, [], 1)
+    assert not chat.typing and all(message.ephemeral for message in chat.messages)

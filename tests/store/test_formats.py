@@ -36,6 +36,6 @@ async def test_a_table_in_format_1_is_carried_on_from_where_it_stood():
     (request,) = world.model.requests
     asked = [message["content"] for message in request.body["messages"]]
     assert asked == ["first", "**Answer** to first", "second", "**Answer** to second", "third"]
-    log = await world.services.archive.log("telegram:1")
-    assert [message.text for message in log] == ["Answer to first", *shown(chat)]
+    transcript = await world.transcript("telegram:1")
+    assert [line.text for exchange in transcript for line in exchange.lines] == [*asked, "New"]
     assert [failure.conversation for failure in await world.failures()] == ["telegram:2"]

@@ -7,9 +7,12 @@ from driplet import CallLimit
 from driplet.chat.incoming import Message
 from driplet.delivery.budget import Budget
 from driplet.delivery.ledger import Rank, Stamp
-from driplet.store.archive import Failure
-from driplet.store.lease import LEASE_SECONDS, Busy, LeaseLost, acquire
-from driplet.store.ledgers import TableShelf
+from driplet.store.archive import FailedTurn
+from driplet.store.lease import LEASE_SECONDS, Busy, acquire
+from driplet.store.ledgers import TableLedgerStore
+from driplet.store.transcripts import Transcripts
+from driplet.turn.store import LeaseLost
+from driplet.turn.transcript import Exchange
 from tests.world import Instance, World
 
 pytestmark = pytest.mark.looptime
@@ -43,8 +46,7 @@ async def test_a_holder_stops_before_its_lease_can_be_taken():
     _, table, _ = await waiting_world()
     lease = await acquire(table, "c", "one")
     await asyncio.sleep(LEASE_SECONDS - 1)
-    with pytest.raises(LeaseLost):
-        lease.guard()
+    assert not lease.is_surely_held
     assert isinstance(await acquire(table, "c", "two"), Busy)
     await asyncio.sleep(1)
     assert not isinstance(await acquire(table, "c", "two"), Busy)
@@ -71,7 +73,7 @@ async def test_workers_that_share_a_ledger_never_exceed_a_limit_or_a_pause(seed)
 
     async def worker(number):
         random = Random(f"{seed}:{number}")
-        budget = Budget(limits, TableShelf(Instance(world).table, "chat"), world.clock)
+        budget = Budget(limits, TableLedgerStore(Instance(world).table, "chat"), world.clock)
         for _ in range(6):
             rank = random.choice([Rank.NEW_TEXT, Rank.PREVIEW])
             while not isinstance(slot := await budget.take("edit", rank, number), Stamp):
@@ -93,7 +95,9 @@ async def test_workers_that_share_a_ledger_never_exceed_a_limit_or_a_pause(seed)
 
 async def test_a_call_is_counted_once_after_another_worker_has_written():
     world, limits = World(), (CallLimit(9, 60),)
-    one, two = (Budget(limits, TableShelf(world.services.table, "c"), world.clock) for _ in "12")
+    one, two = (
+        Budget(limits, TableLedgerStore(world.services.table, "c"), world.clock) for _ in "12"
+    )
     await asyncio.sleep(0.0123)
     slot = await one.take("send", Rank.NEW_TEXT, 1)
     await two.take("send", Rank.NEW_TEXT, 2)
@@ -111,8 +115,8 @@ async def test_an_expired_item_is_absent_though_dynamodb_still_has_it():
 
 async def test_an_item_of_a_newer_format_is_refused_by_name():
     _, table, _ = await waiting_world()
-    await table.put(table.item(("c", "x"), 10) | {"v": 2})
-    with pytest.raises(ValueError, match="format 2"):
+    await table.put(table.item(("c", "x"), 10) | {"v": 3})
+    with pytest.raises(ValueError, match="format 3"):
         await table.get(("c", "x"))
 
 
@@ -120,8 +124,8 @@ async def test_forgetting_erases_one_conversation_only():
     world, table, entry = await waiting_world()
     archive = world.services.archive
     for conversation in ("c", "c:2"):
-        failure = Failure(conversation, conversation, [entry], "reason", 0)
-        history = archive.history_items(conversation, "t", 0, [("user", "hi")])
+        failure = FailedTurn(conversation, conversation, [entry], "reason", 0)
+        history = Transcripts(table, 1).items(conversation, Exchange("t", 0, "answered", []))
         await table.put_all([archive.failure_item(failure), *history])
     assert await archive.forget("c") == 4
     assert [failure.conversation for failure in await world.failures()] == ["c:2"]

@@ -180,7 +180,7 @@ async def test_a_late_stop_leaves_the_next_reply_alone():
     assert (await second).text == TEXT
 
 
-async def test_a_dead_instance_leaves_an_error_frame_and_a_usable_conversation():
+async def test_a_dead_instances_reply_is_finished_by_the_next_message():
     world = web_world(script=talking)
     doomed, other = ChatFunction(world), ChatFunction(world)
     reading = await doomed.send("one")
@@ -188,9 +188,8 @@ async def test_a_dead_instance_leaves_an_error_frame_and_a_usable_conversation()
     doomed.die()
     joined, following = await other.join(reading.id), await other.send("two")
     await joined
-    assert joined.bubbles[-1] and TEXT.startswith(joined.bubbles[-1])
-    assert joined.frames[-1] == {"type": "error", "message": world.bot.texts.error}
-    assert joined.times[-1] < 25
+    assert list(map(len, joined.bubbles)) == sorted(map(len, joined.bubbles))
+    assert joined.text == TEXT and joined.times[-1] < 45
     assert (await following).text == TEXT
 
 
@@ -237,10 +236,66 @@ async def test_a_censored_word_reaches_no_reader_even_in_part():
 
 
 async def test_a_batch_too_large_for_one_item_is_read_whole(monkeypatch):
-    monkeypatch.setattr("driplet.store.frames._PART_BYTES", 100)
+    monkeypatch.setattr("driplet.store.table._PART_BYTES", 100)
     log = FrameLog(web_world().services.table, "web:a", "reply")
     batches = [[{"type": "token", "text": words(count)}] for count in (3, 300, 5)]
     for number, frames in enumerate(batches):
         await log.write(number, frames)
     assert [batch.frames for batch in await log.read()] == batches
     assert [batch.number for batch in await log.read(1)] == [1, 2]
+
+
+async def test_a_reply_whose_instance_died_is_finished_by_the_worker():
+    world = web_world(script=talking)
+    doomed = ChatFunction(world)
+    reading = await doomed.send("one")
+    await asyncio.sleep(2)
+    doomed.die()
+    await world.settle()
+    assert (await (await ChatFunction(world).join(reading.id))).text == TEXT
+    assert [line.text for line in (await world.transcript())[0].lines] == ["one", TEXT]
+    assert world.metrics["TurnsAnswered"] == 1
+
+
+async def test_a_stop_before_it_is_resumed_keeps_what_was_shown():
+    world = web_world(script=talking)
+    doomed, other = ChatFunction(world), ChatFunction(world)
+    reading = await doomed.send("one")
+    await asyncio.sleep(2)
+    doomed.die()
+    joined = await other.join(reading.id)
+    await other.stop(reading.id)
+    assert len((await joined).text) > 100 and joined.text == joined.bubbles[0].strip()
+
+
+async def test_a_living_reply_is_left_alone_by_its_execution():
+    world = web_world(script=lambda body: paced(TEXT, per_second=2))
+    readings = [await ChatFunction(world).send(text) for text in ("one", "two")]
+    await world.settle()
+    assert [(await reading).text for reading in readings] == [TEXT] * 2
+    assert len(world.model.requests) == 2
+
+
+async def test_a_timeout_after_the_leases_release_leaves_the_reply_done():
+    world, lost = web_world(script=talking), []
+
+    def lose_the_answer(instance, kind, detail):
+        if kind == "stored" and "REMOVE holder" in str(detail) and not lost:
+            lost.append(detail)
+            raise throttled()
+
+    world.on_step = lose_the_answer
+    reading = await ChatFunction(world).ask("one")
+    assert (
+        lost and reading.text == (await (await ChatFunction(world).join(reading.id))).text == TEXT
+    )
+
+
+async def test_forgetting_during_a_reply_leaves_nothing():
+    world = web_world(script=talking)
+    reading = await ChatFunction(world).send("one")
+    await asyncio.sleep(1)
+    await world.services.archive.forget(conversation := world.items("head")[0]["pk"]["S"])
+    await reading
+    await world.settle()
+    assert [item for item in world.items() if item["pk"]["S"] == conversation] == []

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from driplet.bot.context import Context as Context
     from driplet.bot.router import Bot as Bot
-    from driplet.bot.texts import Texts as Texts
     from driplet.chat.errors import MarkupRefused as MarkupRefused
     from driplet.chat.errors import MessageGone as MessageGone
     from driplet.chat.errors import RateLimited as RateLimited
     from driplet.chat.errors import Refused as Refused
+    from driplet.chat.errors import RefusedByUser as RefusedByUser
     from driplet.chat.errors import SendError as SendError
     from driplet.chat.errors import Unavailable as Unavailable
     from driplet.chat.incoming import Message as Message
@@ -20,30 +20,36 @@ if TYPE_CHECKING:
     from driplet.chat.target import Capabilities as Capabilities
     from driplet.chat.target import Outgoing as Outgoing
     from driplet.chat.target import StreamTarget as StreamTarget
-    from driplet.delivery.events import StreamResult as StreamResult
+    from driplet.chat.texts import Texts as Texts
     from driplet.delivery.hooks import Payload as Payload
     from driplet.delivery.hooks import SkipSend as SkipSend
     from driplet.delivery.options import StreamOptions as StreamOptions
-    from driplet.delivery.speaker import stream_text as stream_text
+    from driplet.delivery.results import StreamResult as StreamResult
+    from driplet.delivery.standalone import stream_text as stream_text
     from driplet.llm import AIError as AIError
     from driplet.llm import AITimeoutError as AITimeoutError
     from driplet.text import split_message as split_message
+    from driplet.turn.report import TurnReport as TurnReport
+    from driplet.turn.steps import Interrupted as Interrupted
 
 # Loaded on first use: the webhook imports this package, and needs none of them.
 _EXPORTS = {
     "bot.context": "Context",
     "bot.router": "Bot",
-    "bot.texts": "Texts",
+    "chat.texts": "Texts",
     "chat.incoming": "Message",
     "llm": "AIError AITimeoutError",
-    "chat.errors": "MarkupRefused MessageGone RateLimited Refused SendError Unavailable",
+    "chat.errors": "MarkupRefused MessageGone RateLimited Refused RefusedByUser SendError"
+    " Unavailable",
     "chat.parts": "Callback Status",
-    "delivery.events": "StreamResult",
+    "delivery.results": "StreamResult",
     "delivery.hooks": "Payload SkipSend",
     "delivery.options": "StreamOptions",
-    "delivery.speaker": "stream_text",
+    "delivery.standalone": "stream_text",
     "chat.target": "CallLimit Capabilities Outgoing StreamTarget",
     "text": "split_message",
+    "turn.report": "TurnReport",
+    "turn.steps": "Interrupted",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 

@@ -1,1 +1,1 @@
-"""What a bot author works with: routing, the context, tools and the AI responder."""
+"""What a bot author works with: routing, and the context that a handler is given."""

@@ -1,50 +1,45 @@
 """What a handler is given."""
 
-from __future__ import annotations
-
 import re
-from typing import TYPE_CHECKING, Protocol, Unpack
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
 
-from driplet.bot.ai import AI
-from driplet.chat.incoming import Message, Photo
-from driplet.delivery.events import StreamResult
+from driplet.agent.ai import AI
+from driplet.agent.assistant import Assistant
+from driplet.agent.tools import Tool
+from driplet.chat.texts import Texts
 from driplet.delivery.live import LiveReply
-from driplet.delivery.options import StreamKeywords, StreamOptions
-from driplet.delivery.speaker import Speaker
-from driplet.llm import Model
+from driplet.delivery.options import OptionsOrKeywords, StreamOptions, after_two_takes, then_takes
+from driplet.delivery.results import StreamResult
 from driplet.sources.reading import Source
+from driplet.turn.handle import Handle
+from driplet.turn.report import as_messages
+from driplet.turn.transcript import Line, as_question
 
-if TYPE_CHECKING:
-    from driplet.bot.router import Bot
 
-
-class Backend(Protocol):
-    """What a turn needs from outside: the runtime when deployed, `BotTester` in tests."""
-
-    @property
-    def model(self) -> Model: ...
+class BotSetup(Protocol):
+    """The `Bot`, as far as a turn needs it."""
 
     @property
-    def max_tokens(self) -> int: ...
+    def texts(self) -> Texts: ...
 
-    async def history(self, max_chars: int) -> list[tuple[str, str]]: ...
+    @property
+    def assistant(self) -> Assistant: ...
 
-    async def erase_history(self) -> None: ...
-
-    async def download(self, photo: str) -> Photo: ...
-
-    def redact(self, text: str) -> str:
-        """The text without any of the deployment's secrets."""
+    @property
+    def tools(self) -> Mapping[str, Tool]: ...
 
 
 class Context:
-    def __init__(self, bot: Bot, message: Message, speaker: Speaker, backend: Backend) -> None:
+    def __init__(self, bot: BotSetup, turn: Handle, match: re.Match[str] | None = None) -> None:
         self.bot = bot
-        self.message = message
+        self.message = turn.message
         # Set for a `when` handler.
-        self.match: re.Match[str] | None = None
-        self.ai = AI(self, speaker, backend)
-        self._speaker = speaker
+        self.match = match
+        # In the user's language.
+        self.texts = turn.texts
+        self.ai = AI(turn, bot.assistant, bot.tools, self)
+        self._turn = turn
 
     @property
     def text(self) -> str:
@@ -55,24 +50,60 @@ class Context:
         """What follows the command."""
         return self.message.argument
 
-    async def reply(self, text: str, **options: Unpack[StreamKeywords]) -> StreamResult:
+    @property
+    def state(self) -> dict[str, Any]:
+        """JSON values that the conversation keeps. They are saved unless the handler raises."""
+        return self._turn.state
+
+    @state.setter
+    def state(self, values: Mapping[str, Any]) -> None:
+        values = dict(values)
+        self._turn.state.clear()
+        self._turn.state.update(values)
+
+    @after_two_takes(StreamOptions)
+    async def reply(self, text: str, **keywords: Any) -> StreamResult:
         """Send finished text, split as needed."""
         if not isinstance(text, str):
             raise TypeError(f"reply takes a str, not {type(text).__name__}; see ctx.stream")
-        return await self._speaker.say(text, StreamOptions().changed(options))
+        return await self._turn.replies.say(text, StreamOptions().changed(keywords))
 
+    @after_two_takes(OptionsOrKeywords)
     async def stream(
-        self,
-        source: Source,
-        options: StreamOptions | None = None,
-        /,
-        **keywords: Unpack[StreamKeywords],
+        self, source: Source, options: StreamOptions | None = None, **keywords: Any
     ) -> StreamResult:
         """Show the source as it comes, in the best way that this chat allows."""
-        return await self._speaker.stream(source, (options or StreamOptions()).changed(keywords))
+        chosen = (options or StreamOptions()).changed(keywords)
+        return await self._turn.replies.stream(source, chosen)
 
-    def live(
-        self, options: StreamOptions | None = None, /, **keywords: Unpack[StreamKeywords]
-    ) -> LiveReply:
+    @then_takes(OptionsOrKeywords)
+    def live(self, options: StreamOptions | None = None, **keywords: Any) -> LiveReply:
         """The push form of `stream`: `async with ctx.live() as reply`."""
-        return self._speaker.live((options or StreamOptions()).changed(keywords))
+        return self._turn.replies.live((options or StreamOptions()).changed(keywords))
+
+    async def step(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        /,
+        *args: Any,
+        repeatable: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        """Call the function once, even if the handler runs again, and return its result as JSON.
+
+        If the worker died during the call, this raises `Interrupted`, or with `repeatable` calls
+        it again. A plain function runs in a thread.
+        """
+        if not isinstance(name, str) or not callable(function):
+            raise TypeError('write ctx.step("name", function, *arguments), and do not call it')
+        return await self._turn.steps.call(name, function, args, kwargs, repeatable)
+
+    async def history(self) -> list[dict[str, str]]:
+        """The conversation as {"role", "content"} messages, ending with this one."""
+        earlier = await self._turn.history(self.bot.assistant.history_chars)
+        return as_messages([*earlier, Line("user", as_question(self.message))])
+
+    def secret(self, name: str) -> str:
+        """A setting of the bot's own, from `.env` or `driplet secrets set`."""
+        return self._turn.surroundings.secret(name)

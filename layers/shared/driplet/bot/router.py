@@ -2,165 +2,191 @@
 
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, TypeVar, Unpack
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar, overload
 
-from driplet.bot.assistant import Assistant, ContextFunction
+from driplet.agent.assistant import Assistant
+from driplet.agent.tools import FunctionTool, Tool
 from driplet.bot.context import Context
-from driplet.bot.texts import Texts
-from driplet.bot.tools import Tool
-from driplet.chat.incoming import Message
-from driplet.delivery.hooks import Hook, Hooks
-from driplet.delivery.options import StreamKeywords, StreamOptions
-from driplet.llm import DEFAULT_THINK_TAGS
+from driplet.chat.incoming import Event, Message
+from driplet.chat.texts import Texts, Translations
+from driplet.delivery.hooks import Hook
+from driplet.delivery.options import of_type, then_takes
+from driplet.turn.handle import Handle, Plan
+from driplet.turn.report import AfterTurn
 
 Handler = Callable[[Context], Awaitable[object]]
 H = TypeVar("H", bound=Handler)
 K = TypeVar("K", bound=Hook)
-F = TypeVar("F", bound=Callable[..., Awaitable[Any]])
+A = TypeVar("A", bound=AfterTurn)
+F = TypeVar("F", bound=Callable[..., Any])
 
 _MAX_DEBOUNCE = 10.0
 # From Thai on, Unicode holds the scripts that are written without spaces between words.
 _FIRST_UNSPACED = "\u0e00"
 
 
-class Bot:
-    """Commands come first, then `when` handlers in the order written, then the AI responder."""
+@dataclass(frozen=True)
+class Route:
+    handler: Handler
+    remember: bool = True
 
-    def __init__(self, *, debounce: float = 0.0, texts: Texts | None = None) -> None:
-        if not 0 <= debounce <= _MAX_DEBOUNCE:
+    def __post_init__(self) -> None:
+        if not inspect.iscoroutinefunction(self.handler) or not _takes_one(self.handler):
+            raise TypeError(f"{self.handler!r} must be an `async def` function that takes ctx")
+        of_type(bool)("remember", self.remember)
+
+
+class Bot:
+    """Commands come first, then `when` handlers in the order written, then `message` or the AI."""
+
+    def __init__(
+        self, *, debounce: float = 0.0, texts: Texts | Mapping[str, Texts] | None = None
+    ) -> None:
+        if not (isinstance(debounce, int | float) and 0 <= debounce <= _MAX_DEBOUNCE):
             raise ValueError(
-                f"debounce must be from 0 to {_MAX_DEBOUNCE:g} seconds, not {debounce}"
+                f"debounce must be from 0 to {_MAX_DEBOUNCE:g} seconds, not {debounce!r}"
             )
         self.debounce = debounce
-        self.texts = texts or Texts()
+        self.translations = Translations(Texts() if texts is None else texts)
         self.assistant = Assistant()
         self.tools: dict[str, Tool] = {}
-        self.commands: dict[str, Handler] = {}
-        self._patterns: list[tuple[re.Pattern[str], Handler]] = []
-        self._before: list[Hook] = []
-        self._after: list[Hook] = []
+        self.commands: dict[str, Route] = {}
+        self._patterns: list[tuple[re.Pattern[str], Route]] = []
+        self._any_message: Route | None = None
         self._responds = False
+        self._before_send: list[Hook] = []
+        self._after_send: list[Hook] = []
+        self._after_turn: list[AfterTurn] = []
 
-    def command(self, name: str) -> Callable[[H], H]:
+    @property
+    def texts(self) -> Texts:
+        """Those of the first language."""
+        return self.translations.default
+
+    def command(self, name: str, *, remember: bool = True) -> Callable[[H], H]:
         """Answer /name. What follows it is `ctx.argument`."""
         if not isinstance(name, str) or not re.fullmatch(r"/?\w{1,32}", name, re.ASCII):
             raise ValueError(f'write @bot.command("name") with letters, digits or _, not {name!r}')
         name = name.removeprefix("/").lower()
         if name == "stop":
-            raise ValueError("/stop is built in: it stops the reply that is running")
+            raise ValueError("/stop is built in: it stops the turn that is running")
 
         def register(handler: H) -> H:
-            self.commands[name] = _checked(handler)
+            self.commands[name] = Route(handler, remember)
             return handler
 
         return register
 
-    def when(self, trigger: str | re.Pattern[str]) -> Callable[[H], H]:
+    def when(self, trigger: str | re.Pattern[str], *, remember: bool = True) -> Callable[[H], H]:
         """Answer messages that hold this word, in any letter case, or match this pattern."""
-        pattern = trigger if isinstance(trigger, re.Pattern) else _keyword_pattern(trigger)
+        is_pattern = isinstance(trigger, re.Pattern) and isinstance(trigger.pattern, str)
+        pattern = re.compile(trigger) if is_pattern else _keyword_pattern(trigger)
 
         def register(handler: H) -> H:
-            self._patterns.append((pattern, _checked(handler)))
+            self._patterns.append((pattern, Route(handler, remember)))
             return handler
 
         return register
 
-    def tool(self, function: F) -> F:
-        """Let the model call this typed async function. Its docstring tells the model when."""
-        self.tools[function.__name__] = Tool(function)
-        return function
+    def message(self, handler: H) -> H:
+        """Answer whatever no command or `when` handler does, in place of the AI responder."""
+        if self._any_message is not None:
+            raise ValueError("a bot has one @bot.message handler; use @bot.when for the others")
+        self._any_message = Route(handler)
+        self.commands.setdefault("reset", Route(_reset, remember=False))
+        return handler
+
+    @overload
+    def tool(self, function: F, /) -> F: ...
+
+    @overload
+    def tool(self, /, *, repeatable: bool = False) -> Callable[[F], F]: ...
+
+    def tool(self, function: F | None = None, /, *, repeatable: bool = False) -> Any:
+        """Let the model call this typed function. Its docstring tells the model when."""
+        of_type(bool)("repeatable", repeatable)
+
+        def register(function: F) -> F:
+            tool = FunctionTool(function, repeatable=repeatable)
+            self.tools[tool.spec.name] = tool
+            return function
+
+        return register if function is None else register(function)
 
     def before_send(self, hook: K) -> K:
-        self._before.append(hook)
+        self._before_send.append(_checked_hook(hook))
         return hook
 
     def after_send(self, hook: K) -> K:
-        self._after.append(hook)
+        self._after_send.append(_checked_hook(hook))
         return hook
 
-    def respond_with_ai(
-        self,
-        *,
-        persona: str = "",
-        stream: bool = True,
-        context: ContextFunction | None = None,
-        keep_partial: bool = True,
-        refusal_message: str | None = None,
-        error_message: str | None = None,
-        history_chars: int = 24_000,
-        max_tool_rounds: int = 5,
-        timeout: float = 60.0,
-        temperature: float | None = None,
-        think_tags: Sequence[str] = DEFAULT_THINK_TAGS,
-        **options: Unpack[StreamKeywords],
-    ) -> None:
+    def after_turn(self, hook: A) -> A:
+        """Be told of each turn once its reply has gone out."""
+        self._after_turn.append(_checked_hook(hook))
+        return hook
+
+    @then_takes(Assistant)
+    def respond_with_ai(self, **keywords: Any) -> None:
         """Let the model answer whatever no handler does. See docs/ai.md."""
-        if not stream:
-            options["strategy"] = "buffer"
-        self.assistant = Assistant(
-            persona=persona,
-            context=context,
-            keep_partial=keep_partial,
-            refusal_message=refusal_message,
-            error_message=error_message,
-            history_chars=history_chars,
-            max_tool_rounds=max_tool_rounds,
-            timeout=timeout,
-            temperature=temperature,
-            think_tags=tuple(think_tags),
-            options=StreamOptions().changed(options),
-        )
+        self.assistant = Assistant().changed(keywords)
         self._responds = True
-        self.commands.setdefault("start", _greet)
-        self.commands.setdefault("reset", _reset)
+        self.commands.setdefault("start", Route(_greet))
+        self.commands.setdefault("reset", Route(_reset, remember=False))
 
-    def hooks_for(self, message: Message) -> Hooks:
-        return Hooks(self._before, self._after, message.channel, message.conversation)
-
-    def match(self, text: str) -> tuple[re.Match[str], Handler] | tuple[None, None]:
-        """The first `when` handler for this text."""
-        for pattern, handler in self._patterns:
-            if match := pattern.search(text):
-                return match, handler
-        return None, None
-
-    async def handle(self, ctx: Context) -> None:
-        message = ctx.message
-        if message.kind == "unreadable":
-            await ctx.reply(self.texts.unreadable)
-            if not message.text:
-                return
+    def route(self, message: Message) -> tuple[Route | None, re.Match[str] | None]:
+        if message.kind == "unreadable" and not message.text:
+            return None, None
         if message.command is not None:
-            if handler := self.commands.get(message.command):
-                await handler(ctx)
-                return
-            if message.in_group:  # It is probably meant for another bot.
-                return
-        ctx.match, handler = self.match(message.text)
-        if handler is not None:
-            await handler(ctx)
-        elif self._responds and (message.text.strip() or message.photos or message.quoted):
-            await ctx.ai.stream_reply()
-        elif self._responds:  # A bare mention.
-            await _greet(ctx)
+            route = self.commands.get(message.command)
+            if route or message.in_group:  # There it is probably meant for another bot.
+                return route, None
+        for pattern, route in self._patterns:
+            if match := pattern.search(message.text):
+                return route, match
+        if self._any_message or not self._responds:
+            return self._any_message, None
+        is_bare_mention = not (message.text.strip() or message.photos or message.quoted)
+        return _GREETING if is_bare_mention else _RESPONDER, None
+
+    def plan(self, event: Event) -> Plan:
+        route, match = self.route(event) if isinstance(event, Message) else (None, None)
+        unreadable = isinstance(event, Message) and event.kind == "unreadable"
+
+        async def handle(turn: Handle) -> None:
+            ctx = Context(self, turn, match)
+            if unreadable:
+                await ctx.reply(ctx.texts.unreadable)
+            if route is not None:
+                await route.handler(ctx)
+
+        return Plan(
+            handle if route or unreadable else None,
+            remember=route is None or route.remember,
+            keep_partial=self.assistant.keep_partial,
+            texts=self.translations.choose(event.locale if isinstance(event, Message) else ""),
+            before_send=self._before_send,
+            after_send=self._after_send,
+            after_turn=self._after_turn,
+        )
 
 
-async def _greet(ctx: Context) -> None:
-    """Say hello"""
-    await ctx.reply(ctx.bot.texts.greeting)
+def _takes_one(function: Callable[..., object]) -> bool:
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        return False
+    except ValueError:  # Some built-in functions do not tell.
+        pass
+    return True
 
 
-async def _reset(ctx: Context) -> None:
-    """Forget this conversation"""
-    await ctx.ai.forget()
-    await ctx.reply(ctx.bot.texts.reset)
-
-
-def _checked(handler: Handler) -> Handler:
-    if not inspect.iscoroutinefunction(handler):
-        raise TypeError(f"{handler!r} must be an `async def` function that takes ctx")
-    return handler
+def _checked_hook(hook: F) -> F:
+    if not _takes_one(hook):
+        raise TypeError(f"a hook must be a function that takes one argument, not {hook!r}")
+    return hook
 
 
 def _keyword_pattern(keyword: object) -> re.Pattern[str]:
@@ -170,3 +196,22 @@ def _keyword_pattern(keyword: object) -> re.Pattern[str]:
     before = f"(?<!{letter})" if keyword[0] < _FIRST_UNSPACED else ""
     after = f"(?!{letter})" if keyword[-1] < _FIRST_UNSPACED else ""
     return re.compile(before + re.escape(keyword) + after, re.IGNORECASE)
+
+
+async def _greet(ctx: Context) -> None:
+    """Say hello"""
+    await ctx.reply(ctx.texts.greeting)
+
+
+async def _reset(ctx: Context) -> None:
+    """Forget this conversation"""
+    await ctx.ai.forget()
+    ctx.state.clear()
+    await ctx.reply(ctx.texts.reset)
+
+
+async def _respond(ctx: Context) -> None:
+    await ctx.ai.stream_reply()
+
+
+_GREETING, _RESPONDER = Route(_greet), Route(_respond)

@@ -6,16 +6,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from driplet.chat.incoming import Message, Photo, StopPress
+from driplet.chat.incoming import Address, Event, Message, Photo, SendReport, StopPress
 from driplet.chat.target import StreamTarget
+
+Incoming = Event | StopPress | SendReport
 
 
 @dataclass(frozen=True)
 class Intake:
     """What one webhook request holds, oldest first, and the JSON to answer it with."""
 
-    events: Sequence[Message | StopPress] = ()
+    events: Sequence[Incoming] = ()
     response: Mapping[str, Any] | None = None
+    # In its place, if the sender may not use the bot.
+    response_if_unwelcome: Mapping[str, Any] | None = None
 
 
 class Channel(Protocol):
@@ -33,8 +37,8 @@ class Channel(Protocol):
         Raises `SendError` if it needed the platform and could not reach it.
         """
 
-    def target(self, message: Message) -> StreamTarget:
-        """Where the answer to this message goes. Makes no call."""
+    def target(self, address: Address) -> StreamTarget:
+        """The chat at this address. Makes no call."""
 
     async def download(self, message: Message, photo: str, max_bytes: int) -> Photo:
         """Fetch one of `message.photos`, or raise `PhotoUnreadable` or `SendError`."""

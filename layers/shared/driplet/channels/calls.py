@@ -23,7 +23,10 @@ from driplet.channels.registry import Http
 from driplet.chat.errors import RateLimited, Refused, SendError, Unavailable
 from driplet.chat.incoming import Photo, PhotoUnreadable
 
-DEADLINE = 10.0
+# Giving up sooner would only turn a slow answer into an unknown outcome.
+DEADLINE = 60.0
+# For `Capabilities.answer_seconds`: a target's call may be more than one request.
+ANSWER_SECONDS = DEADLINE + 10
 # Shorter than the deadline, so that a host that cannot be reached is known to have got nothing.
 _CONNECT_SECONDS = 4.0
 _DEFAULT_WAIT = 5.0
@@ -42,7 +45,7 @@ for _name in ("httpx", "httpcore.connection", "httpcore.http11", "httpcore.http2
 
 
 @dataclass(frozen=True, repr=False)
-class Answer:
+class Response:
     platform: str
     status: int
     headers: Mapping[str, str]
@@ -52,6 +55,11 @@ class Answer:
     @property
     def ok(self) -> bool:
         return 200 <= self.status < 300
+
+    @property
+    def may_have_worked(self) -> bool:
+        """A 503 turns a request away. Any other 5xx can come after its effect."""
+        return self.status >= 500 and self.status != 503
 
     @cached_property
     def json(self) -> Json:
@@ -63,11 +71,11 @@ class Answer:
         return RateLimited(next(wait for wait in waits if wait > 0))
 
     def unexpected(self) -> SendError:
-        """The error for an answer that is not in the platform's own form, such as a proxy's."""
+        """The error for a 5xx, or an answer that is not in the platform's own form."""
         if self.status == 429:
             return self.rate_limited()
         reason = f"{self.platform} gave an unexpected answer (HTTP {self.status})"
-        return Unavailable(reason, maybe_sent=self.ok)
+        return Unavailable(reason, maybe_sent=self.ok or self.may_have_worked)
 
 
 async def request(
@@ -81,8 +89,8 @@ async def request(
     file: tuple[str, str] | None = None,
     timeout: float = DEADLINE,
     max_bytes: int = _MAX_ANSWER_BYTES,
-) -> Answer:
-    """Make one call, within `timeout` in all. Raises `Unavailable` for no answer or a 5xx.
+) -> Response:
+    """Make one call, within `timeout` in all. Raises `Unavailable` if no answer comes.
 
     `file` is a name and a text, uploaded beside the body in Discord's form.
     """
@@ -121,10 +129,8 @@ async def request(
     except (httpx.HTTPError, OSError) as error:
         failure = Unavailable(f"{platform} did not answer ({type(error).__name__})")
     else:
-        if response.status_code < 500:
-            kept = bytes(content) if len(content) <= max_bytes else None
-            return Answer(platform, response.status_code, response.headers, kept)
-        failure = Unavailable(f"{platform} answered HTTP {response.status_code}")
+        kept = bytes(content) if len(content) <= max_bytes else None
+        return Response(platform, response.status_code, response.headers, kept)
     finally:
         _calling.reset(silenced)
     # Raised out here because `from None` would still keep httpx's error as `__context__`.
@@ -135,8 +141,8 @@ async def fetch_photo(
     http: Http, platform: str, url: str, max_bytes: int, headers: Mapping[str, str] | None = None
 ) -> Photo:
     answer = await request(http, platform, "GET", url, headers=headers, max_bytes=max_bytes)
-    if answer.status == 429:
-        raise answer.rate_limited()
+    if answer.status == 429 or answer.status >= 500:
+        raise answer.unexpected()
     if not answer.ok:
         raise PhotoUnreadable(f"{platform} did not give the photo (HTTP {answer.status})")
     if answer.content is None:

@@ -16,8 +16,15 @@ from driplet.channels import calls
 from driplet.channels.base import Intake
 from driplet.channels.inbound import Json
 from driplet.channels.registry import Http
-from driplet.chat.errors import MarkupRefused, MessageGone, RateLimited, Refused, SendError
-from driplet.chat.incoming import Message, Photo, PhotoUnreadable, StopPress
+from driplet.chat.errors import (
+    MarkupRefused,
+    MessageGone,
+    RateLimited,
+    Refused,
+    RefusedByUser,
+    SendError,
+)
+from driplet.chat.incoming import Address, Message, Photo, PhotoUnreadable, StopPress
 from driplet.chat.target import CallLimit, Capabilities, Outgoing
 
 _PING, _COMMAND, _COMPONENT, _AUTOCOMPLETE = 1, 2, 3, 4
@@ -26,12 +33,15 @@ _PONG, _DEFER, _ACKNOWLEDGE = {"type": 1}, {"type": 5}, {"type": 6}
 _NO_CHOICES = {"type": 8, "data": {"choices": []}}
 _SUPPRESS_EMBEDS, _EPHEMERAL = 4, 64
 _NO_PINGS: dict[str, Any] = {"allowed_mentions": {"parse": []}}
-_STOPPING = {"type": 4, "data": {"content": "Stopping.", "flags": _EPHEMERAL, **_NO_PINGS}}
+_STOPPING, _UNWELCOME = (
+    {"type": 4, "data": {"content": text, "flags": _EPHEMERAL, **_NO_PINGS}}
+    for text in ("Stopping.", "This bot is private.")
+)
 _STOP_ID = "driplet:stop:"
 
 _UNKNOWN_MESSAGE, _UNKNOWN_WEBHOOK, _TOO_MANY_FOLLOW_UPS = 10008, 10015, 40094
-# Answers of 400 that simpler text would not mend: an archived or locked thread, and AutoMod.
-_NOT_ABOUT_MARKUP = (50083, 160005, 200000)
+# The server's own doing: an archived or locked thread, and AutoMod.
+_REFUSED_BY_SERVER = (50083, 160005, 200000)
 _MAX_LENGTH = 2000
 TOKEN_SECONDS = 15 * 60
 # The worker can be ahead of the deferral, which Discord has taken 10 s to register.
@@ -86,11 +96,11 @@ class Discord:
             return Intake(presses, _ACKNOWLEDGE)
         if kind == _COMMAND and (message := _command(item, user, conversation)):
             # /stop takes no turn, so nothing would ever replace a "thinking" placeholder.
-            return Intake([message], _STOPPING if message.command == "stop" else _DEFER)
+            return Intake([message], _STOPPING if message.command == "stop" else _DEFER, _UNWELCOME)
         return Intake()
 
-    def target(self, message: Message) -> DiscordReply:
-        return DiscordReply(self._http, self._url, message.route)
+    def target(self, address: Address) -> DiscordReply:
+        return DiscordReply(self._http, self._url, address.route)
 
     async def download(self, message: Message, photo: str, max_bytes: int) -> Photo:
         raise PhotoUnreadable("photos are not read on Discord")
@@ -121,6 +131,7 @@ def _command(item: Json, user: Json, conversation: str) -> Message | None:
         argument="" if asked else argument,
         in_group=bool(item["guild_id"]) or item["channel"]["type"].integer == 3,
         mergeable=False,
+        locale=item["locale"].id,
         route={
             "application": item["application_id"].id,
             "token": token,
@@ -141,8 +152,6 @@ class DiscordReply:
         self._route = route
         self._deferral_waits = list(_DEFERRAL_WAITS)
         self._bucket_refills_at = 0.0
-        # Each message's send options, which an edit would otherwise undo.
-        self._options: dict[str, Mapping[str, Any]] = {}
         self.capabilities = Capabilities(
             streaming="edit",
             max_text_length=_MAX_LENGTH,
@@ -150,14 +159,11 @@ class DiscordReply:
             format="discord",
             limits=(CallLimit(5, 5, ("send", "edit", "delete")),),
             max_messages=_CAPPED_MESSAGES if route["capped"] else None,
+            answer_seconds=calls.ANSWER_SECONDS,
+            placeholder_id=_ORIGINAL,
         )
 
     async def send(self, message: Outgoing) -> str:
-        message_id = await self._post(message)
-        self._options[message_id] = message.options
-        return message_id
-
-    async def _post(self, message: Outgoing) -> str:
         if message.position == 0:
             with suppress(MessageGone):
                 await self._call("PATCH", _ORIGINAL, *_content(message))
@@ -174,7 +180,7 @@ class DiscordReply:
         # A file is uploaded once, when its text is final.
         if not message_id.startswith(_FILE_ID):
             if message.final or _fits(message.text):
-                message = replace(message, options=self._options.get(message_id, {}))
+                message = replace(message, options=message.sent_with)
                 await self._call("PATCH", message_id, *_content(message))
         elif message.final:
             try:
@@ -195,6 +201,9 @@ class DiscordReply:
         if not message_id.startswith(_FILE_ID):
             with suppress(MessageGone):
                 await self._call("DELETE", message_id)
+
+    async def ping(self) -> None:
+        await self._call("GET", _ORIGINAL)
 
     async def dismiss(self) -> None:
         await self.delete(_ORIGINAL)
@@ -232,18 +241,20 @@ class DiscordReply:
             await asyncio.sleep(self._deferral_waits.pop(0))
 
 
-def _error(answer: calls.Answer) -> SendError:
+def _error(answer: calls.Response) -> SendError:
     if answer.status == 429:
         return answer.rate_limited(answer.json["retry_after"].number)
     code = answer.json["code"].integer
-    if code is None:
+    if code is None or answer.status >= 500:
         return answer.unexpected()
     reason = f"Discord error {code} (HTTP {answer.status})"
     if code == _UNKNOWN_MESSAGE:
         return MessageGone(reason)
     if code == _TOO_MANY_FOLLOW_UPS:
         return _FollowUpsUsed(reason)
-    if answer.status == 400 and code not in _NOT_ABOUT_MARKUP:
+    if code in _REFUSED_BY_SERVER:
+        return RefusedByUser(reason)
+    if answer.status == 400:
         return MarkupRefused(reason)
     # A 401 is final too: the token is this interaction's own, and nobody can renew it.
     return Refused(reason)

@@ -5,22 +5,35 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from driplet.channels.calls import merged
+from driplet.channels.calls import ANSWER_SECONDS, merged
 from driplet.channels.inbound import Json, with_command
 from driplet.channels.meta import MetaChannel
-from driplet.chat.incoming import Message, Photo, PhotoUnreadable
+from driplet.chat.incoming import Address, Message, Photo, PhotoUnreadable, SendReport
 from driplet.chat.target import Capabilities, Outgoing
+
+# Tells our echoes from those of other apps.
+_TAG_START = "driplet:"
 
 
 class Messenger(MetaChannel):
     title = "Messenger"
     token_setting = "MESSENGER_ACCESS_TOKEN"
     subject = "page"
-    capabilities = Capabilities(max_text_length=2000, length_unit="utf16")
+    capabilities = Capabilities(
+        max_text_length=2000, length_unit="utf16", answer_seconds=ANSWER_SECONDS, reports_sends=True
+    )
 
-    def _read(self, entry: Json) -> Iterator[Message | None]:
-        # Messages under "standby" belong to another app.
-        return map(self._message, entry["messaging"])
+    def _read(self, entry: Json) -> Iterator[Message | SendReport | None]:
+        # Users' messages under "standby" belong to another app.
+        yield from map(self._message, entry["messaging"])
+        yield from map(self._echo, [*entry["messaging"], *entry["standby"]])
+
+    def _echo(self, item: Json) -> SendReport | None:
+        content, user = item["message"], item["recipient"]["id"].id
+        before, _, tag = content["metadata"].id.partition(_TAG_START)
+        if before or not (content["is_echo"] and tag and user and content["mid"].id):
+            return None
+        return SendReport(f"{self.title.lower()}:{user}", tag, content["mid"].id)
 
     def _message(self, item: Json) -> Message | None:
         content, user = item["message"], item["sender"]["id"].id
@@ -47,8 +60,8 @@ class Messenger(MetaChannel):
         )
         return with_command(message)
 
-    def target(self, message: Message) -> MessengerChat:
-        return MessengerChat(self, message.sender)
+    def target(self, address: Address) -> MessengerChat:
+        return MessengerChat(self, address.chat.partition(":")[2])
 
     async def download(self, message: Message, photo: str, max_bytes: int) -> Photo:
         raise PhotoUnreadable(f"photos are not read on {self.title}")
@@ -61,7 +74,12 @@ class Instagram(Messenger):
     url_setting = "INSTAGRAM_API_URL"
     default_url = "https://graph.instagram.com"
     secret_setting = "INSTAGRAM_APP_SECRET"
-    capabilities = replace(Messenger.capabilities, max_text_length=1000, max_text_bytes=1000)
+    capabilities = replace(
+        Messenger.capabilities,
+        max_text_length=1000,
+        max_text_bytes=1000,
+        reports_sends=False,  # Its echoes carry no metadata.
+    )
 
 
 class MessengerChat:
@@ -72,9 +90,16 @@ class MessengerChat:
 
     async def send(self, message: Outgoing) -> str:
         content = {"message": {"text": message.text}}
-        body = merged({"messaging_type": "RESPONSE"}, message.options, self._recipient, content)
+        tagged = message.tag and self.capabilities.reports_sends
+        tag = {"message": {"metadata": _TAG_START + message.tag}} if tagged else {}
+        body = merged(
+            {"messaging_type": "RESPONSE"}, tag, message.options, self._recipient, content
+        )
         return (await self._channel.call("me", "messages", body=body))["message_id"].id
 
     async def typing(self) -> None:
         body = {**self._recipient, "sender_action": "typing_on"}
         await self._channel.call("me", "messages", body=body)
+
+    async def ping(self) -> None:
+        await self._channel.ping(self.typing)

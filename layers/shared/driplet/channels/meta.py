@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from driplet.channels import calls
-from driplet.channels.base import Intake
+from driplet.channels.base import Incoming, Intake
 from driplet.channels.inbound import Json, same_secret, signed
 from driplet.channels.registry import Http
-from driplet.chat.errors import MarkupRefused, Refused, SendError, Unavailable
+from driplet.chat.errors import MarkupRefused, Refused, RefusedByUser, SendError, Unavailable
 from driplet.chat.incoming import Message
 
 GRAPH_VERSION = "v26.0"
@@ -23,13 +24,18 @@ WAITS = {
     # Quotas of the app, account or Page. They can last an hour, and refused calls count too.
     **dict.fromkeys((4, 17, 32, 80002, 80006, 80007), 300.0),
 }
-_RETRY = {1, 2, 1200, 131000, 131016, 131057, 133004}
+# These have been seen after a message was delivered.
+_UNKNOWN = {1, 2, 1200, 131000}
+_NOT_NOW = {131016, 131057, 133004}
+# "Temporary", but also what every call to a user who has blocked the Page can get.
+_TEMPORARY_OR_BLOCKED = 2
+USER_REFUSED = {551, 131026, 131050, 1545041, 2018108}
 _BAD_TOKEN = {0, 102, 190}
 _BAD_PARAMETER = {100, 131008, 131009}
 # By subcode, or else by code.
-_PERMANENT = {
+MEANINGS = {
     **dict.fromkeys((131047, 2018278, 2534022), "outside the 24-hour window"),
-    **dict.fromkeys((551, 131026, 1545041, 2018108), "the user cannot be reached"),
+    **dict.fromkeys(USER_REFUSED, "the user cannot be reached"),
     **dict.fromkeys((33, 2018001, 2534014), "no such user, number or file"),
     **dict.fromkeys((3, 10, 200, 131005), "the app lacks a permission"),
     **dict.fromkeys((368, 131031, 131048), "the account is restricted"),
@@ -37,6 +43,10 @@ _PERMANENT = {
     131042: "the account has a payment problem",
     2018300: "another app has the thread",
 }
+
+
+class _MaybeBlocked(Unavailable):
+    pass
 
 
 class MetaChannel(ABC):
@@ -69,11 +79,11 @@ class MetaChannel(ABC):
         batch = Json(payload)
         if batch["object"].text != self.subject:
             return Intake()
-        messages = (message for entry in batch["entry"] for message in self._read(entry) if message)
-        return Intake(sorted(messages, key=lambda message: message.sent_at))
+        events = (event for entry in batch["entry"] for event in self._read(entry) if event)
+        return Intake(sorted(events, key=lambda e: e.sent_at if isinstance(e, Message) else 0))
 
     @abstractmethod
-    def _read(self, entry: Json) -> Iterable[Message | None]: ...
+    def _read(self, entry: Json) -> Iterable[Incoming | None]: ...
 
     async def call(self, *path: str, body: Mapping[str, Any] | None = None) -> Json:
         """Call the Graph API once: a POST if there is a body, else a GET."""
@@ -86,7 +96,15 @@ class MetaChannel(ABC):
             return answer.json
         raise self._error(answer)
 
-    def _error(self, answer: calls.Answer) -> SendError:
+    async def ping(self, typing: Callable[[], Awaitable[None]] | None) -> None:
+        """If only calls to this user fail, waiting for the platform to recover would never end."""
+        if typing is not None:
+            with suppress(_MaybeBlocked):
+                return await typing()
+        await self.call("me")
+        return None
+
+    def _error(self, answer: calls.Response) -> SendError:
         # The HTTP status says little: throttles come as 400 and as 403.
         error = answer.json["error"]
         code, subcode = error["code"].integer, error["error_subcode"].integer
@@ -97,16 +115,19 @@ class MetaChannel(ABC):
         if code in _BAD_TOKEN:
             return calls.bad_token(self.title, self.token_setting)
         reason = f"{self.title} error {code}" + (f"/{subcode}" if subcode else "")
-        if meaning := _PERMANENT.get(subcode or code) or _PERMANENT.get(code):
-            return Refused(f"{reason}: {meaning}")
-        if code in _RETRY or error["is_transient"]:
-            return Unavailable(reason)
-        if answer.status == 429:
-            return answer.rate_limited()
+        if meaning := MEANINGS.get(subcode or code) or MEANINGS.get(code):
+            kind = RefusedByUser if USER_REFUSED & {code, subcode} else Refused
+            return kind(f"{reason}: {meaning}")
+        if code == _TEMPORARY_OR_BLOCKED:
+            return _MaybeBlocked(reason)
+        if code in _UNKNOWN or code in _NOT_NOW or error["is_transient"]:
+            return Unavailable(reason, maybe_sent=code not in _NOT_NOW)
+        if answer.status == 429 or answer.status >= 500:
+            return answer.unexpected()
         return MarkupRefused(reason) if code in _BAD_PARAMETER else Refused(reason)
 
 
-def _seconds_to_regain_access(answer: calls.Answer) -> float:
+def _seconds_to_regain_access(answer: calls.Response) -> float:
     usage = calls.read_json(answer.headers.get("x-business-use-case-usage", ""))
     quotas = (quota for account in usage.keys for quota in usage[account])
     return 60 * max((q["estimated_time_to_regain_access"].number for q in quotas), default=0)

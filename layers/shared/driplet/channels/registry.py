@@ -20,6 +20,8 @@ class Platform(NamedTuple):
     factory: str
     # The first one switches the channel on.
     required: tuple[str, ...]
+    # Whether it sends a webhook again after a failure.
+    redelivers: bool = True
 
 
 _META = ("META_APP_SECRET", "META_VERIFY_TOKEN")
@@ -28,7 +30,7 @@ PLATFORMS = {
     "whatsapp": Platform("whatsapp:WhatsApp", ("WHATSAPP_ACCESS_TOKEN", *_META)),
     "messenger": Platform("messenger:Messenger", ("MESSENGER_ACCESS_TOKEN", *_META)),
     "instagram": Platform("messenger:Instagram", ("INSTAGRAM_ACCESS_TOKEN", *_META)),
-    "discord": Platform("discord:Discord", ("DISCORD_PUBLIC_KEY",)),
+    "discord": Platform("discord:Discord", ("DISCORD_PUBLIC_KEY",), redelivers=False),
     "slack": Platform("slack:Slack", ("SLACK_BOT_TOKEN", "SLACK_SIGNING_SECRET")),
 }
 

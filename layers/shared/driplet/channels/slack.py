@@ -13,8 +13,15 @@ from driplet.channels import calls
 from driplet.channels.base import Intake
 from driplet.channels.inbound import Json, encodable, signed, with_command
 from driplet.channels.registry import Http
-from driplet.chat.errors import MarkupRefused, MessageGone, Refused, SendError, Unavailable
-from driplet.chat.incoming import Message, Photo, PhotoUnreadable
+from driplet.chat.errors import (
+    MarkupRefused,
+    MessageGone,
+    Refused,
+    RefusedByUser,
+    SendError,
+    Unavailable,
+)
+from driplet.chat.incoming import Address, Message, Photo, PhotoUnreadable
 from driplet.chat.target import CallLimit, Capabilities, Outgoing
 
 _WINDOW_SECONDS = 300
@@ -31,9 +38,10 @@ _BAD_TOKEN = re.compile(
     "invalid_auth|not_authed|token_expired|token_revoked|account_inactive|missing_scope"
     "|not_allowed_token_type"
 )
-_RETRY = re.compile(
-    "internal_error|fatal_error|service_unavailable|request_timeout|team_added_to_org"
-)
+# Slack says of these that part of the operation may have succeeded.
+_UNKNOWN = re.compile("internal_error|fatal_error")
+_NOT_NOW = re.compile("service_unavailable|request_timeout|team_added_to_org")
+_USER_REFUSED = re.compile("not_in_channel|is_archived|user_disabled")
 _GONE = re.compile("message_not_found|cant_update_message|edit_window_closed")
 _CHAT_REFUSED = re.compile(
     r"\w*(channel|thread|archived|restricted|access|permission|disabled|inactive)\w*"
@@ -75,8 +83,8 @@ class Slack:
         message = _message(envelope) if envelope["type"].text == "event_callback" else None
         return Intake([message] if message else [])
 
-    def target(self, message: Message) -> SlackThread:
-        return SlackThread(self, message.route)
+    def target(self, address: Address) -> SlackThread:
+        return SlackThread(self, address.route)
 
     async def download(self, message: Message, photo: str, max_bytes: int) -> Photo:
         raise PhotoUnreadable("photos are not read on Slack")
@@ -88,6 +96,7 @@ class SlackThread:
         max_text_length=_MAX_BYTES,
         max_text_bytes=_MAX_BYTES,
         format="slack",
+        answer_seconds=calls.ANSWER_SECONDS,
         limits=(
             CallLimit(1, 1, ("send",)),
             CallLimit(50, 60, ("edit",)),
@@ -117,6 +126,9 @@ class SlackThread:
         with suppress(MessageGone):
             await self._slack.call("chat.delete", {"channel": self._channel, "ts": message_id})
 
+    async def ping(self) -> None:
+        await self._slack.call("auth.test")
+
     def _content(self, message: Outgoing) -> dict[str, Any]:
         text = _inert(message.text) if message.format == "plain" else message.text
         return {"channel": self._channel, "text": text, **_NO_PINGS}
@@ -129,15 +141,18 @@ def _inert(text: str) -> str:
     return escaped if fits else _REFERENCE_START.sub("[", text)
 
 
-def _error(answer: calls.Answer) -> SendError:
+def _error(answer: calls.Response) -> SendError:
     code = answer.json["error"].text
-    if answer.status == 429 or not re.fullmatch("[a-z_]{1,80}", code):
+    if answer.status == 429 or answer.status >= 500 or not re.fullmatch("[a-z_]{1,80}", code):
         return answer.unexpected()
     if code in ("ratelimited", "rate_limited"):
         return answer.rate_limited()
     if _BAD_TOKEN.fullmatch(code):
         return calls.bad_token("Slack", f"SLACK_BOT_TOKEN ({code})")
-    for codes, error in ((_RETRY, Unavailable), (_GONE, MessageGone), (_CHAT_REFUSED, Refused)):
+    if _UNKNOWN.fullmatch(code) or _NOT_NOW.fullmatch(code):
+        return Unavailable(f"Slack error {code}", maybe_sent=bool(_UNKNOWN.fullmatch(code)))
+    lasting = ((_GONE, MessageGone), (_USER_REFUSED, RefusedByUser), (_CHAT_REFUSED, Refused))
+    for codes, error in lasting:
         if codes.fullmatch(code):
             return error(f"Slack error {code}")
     return MarkupRefused(f"Slack error {code}")

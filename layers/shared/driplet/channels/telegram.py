@@ -13,8 +13,8 @@ from driplet.channels.base import Intake
 from driplet.channels.inbound import Json, command_addressee, same_secret, with_command
 from driplet.channels.registry import Http
 from driplet.channels.telegram_chat import Migrated, TelegramChat
-from driplet.chat.errors import MarkupRefused, MessageGone, Refused, SendError
-from driplet.chat.incoming import Message, Photo, PhotoUnreadable, StopPress
+from driplet.chat.errors import MarkupRefused, MessageGone, Refused, RefusedByUser, SendError
+from driplet.chat.incoming import Address, Message, Moved, Photo, PhotoUnreadable, StopPress
 
 ALLOWED_UPDATES = ["message", "business_message", "stopped_message_generation"]
 
@@ -27,16 +27,21 @@ _UNREADABLE = (
 _ALREADY_DONE = re.compile("Bad Request: message (is not modified|to delete not found)", re.I)
 _GONE = re.compile("message to edit not found|message can't be edited|MESSAGE_ID_INVALID", re.I)
 _CHAT_REFUSED = re.compile(
-    "(chat|thread|user|connection) not found|chat was de[a-z]+|message can't be deleted"
+    "(chat|thread|user|connection) not found|message can't be deleted"
     "|(not enough|have no|need administrator) rights|TEXTDRAFT_PEER_INVALID|PEER_ID_INVALID"
-    "|(CHAT|TOPIC|BUSINESS|CHANNEL|USER)_[A-Z_]+|bot was (blocked|kicked)|user is deactivated"
-    "|bot can't initiate conversation|bot is not a member",
+    "|(CHAT|TOPIC|BUSINESS|CHANNEL|USER)_[A-Z_]+|bot can't initiate conversation",
+    re.I,
+)
+_USER_REFUSED = re.compile(
+    "bot was (blocked|kicked)|user is deactivated|bot is not a member|chat was de[a-z]+"
+    "|USER_IS_BLOCKED|TOPIC_(CLOSED|DELETED)",
     re.I,
 )
 _CONTENT_REFUSED = re.compile(
     "too long|can't parse entities|text is empty|must be non-empty|entity URL|method not found"
     "|RICH_MESSAGE_[A-Z_]+|[A-Z]+_TOO_LONG"
 )
+_WEBHOOK_PATIENCE = 5.0
 _QUOTATION = re.compile(r"(?s) ['\"].*")
 
 
@@ -67,10 +72,10 @@ class Telegram:
             return True
         raise self._error(answer, holds_text="chat_id" in params)
 
-    def _error(self, answer: calls.Answer, *, holds_text: bool) -> SendError:
+    def _error(self, answer: calls.Response, *, holds_text: bool) -> SendError:
         code, parameters = answer.json["error_code"].integer, answer.json["parameters"]
         description = _QUOTATION.sub("", answer.json["description"].text)
-        if code is None:
+        if code is None or answer.status >= 500:
             return answer.unexpected()
         if code == 429:
             return answer.rate_limited(parameters["retry_after"].number)
@@ -83,6 +88,8 @@ class Telegram:
             return Refused(f"{reason}: {description.replace(self._token, '<token>')}")
         if known := _GONE.search(description):
             return MessageGone(f"{reason}: {known[0]}")
+        if known := _USER_REFUSED.search(description):
+            return RefusedByUser(f"{reason}: {known[0]}")
         if known := _CHAT_REFUSED.search(description):
             return Refused(f"{reason}: {known[0]}")
         if known := _CONTENT_REFUSED.search(description):
@@ -97,9 +104,11 @@ class Telegram:
 
     async def parse(self, payload: Any) -> Intake:
         update = Json(payload)
-        event: Message | StopPress | None
+        event: Message | StopPress | Moved | None
         if stop := update["stopped_message_generation"]:
             event = _stop_press(stop)
+        elif moved := _moved(update["message"]):
+            event = moved
         else:
             event = await self._message(update["message"] or update["business_message"], update)
         return Intake([event] if event else [])
@@ -140,6 +149,7 @@ class Telegram:
             # One photo in all its sizes, largest first.
             photos=(" ".join(size["file_id"].id for size in sizes),) if kind == "photo" else (),
             route={"chat": chat_id, "topic": topic, "business": business or None},
+            locale=item["from"]["language_code"].id,
         )
         if not message.in_group:
             return with_command(message)
@@ -170,11 +180,13 @@ class Telegram:
 
     async def _own_username(self) -> str:
         if not self._username:
-            self._username = Json(await self.call("getMe"))["username"].text.lower()
+            self._username = Json(await self.call("getMe", timeout=_WEBHOOK_PATIENCE))[
+                "username"
+            ].text.lower()
         return self._username
 
-    def target(self, message: Message) -> TelegramChat:
-        return TelegramChat(self.call, message, rich=self._rich)
+    def target(self, address: Address) -> TelegramChat:
+        return TelegramChat(self.call, address, rich=self._rich)
 
     async def download(self, message: Message, photo: str, max_bytes: int) -> Photo:
         problem = PhotoUnreadable("Telegram no longer has the photo")
@@ -209,6 +221,19 @@ def _topic(item: Json) -> int | None:
 
 def _conversation(chat: str, topic: int | None) -> str:
     return f"{chat}:{topic}" if topic else chat
+
+
+def _moved(item: Json) -> Moved | None:
+    """Both chats get a notice of it, and the bot may see either one first."""
+    here = item["chat"]["id"].integer
+    old = item["migrate_from_chat_id"].integer or here
+    new = item["migrate_to_chat_id"].integer or here
+    if not (old and new) or old == new:
+        return None
+    chat = f"telegram:{new}"
+    return Moved(
+        Address("telegram", chat, chat, True, {"chat": new}), f"from{old}", f"telegram:{old}"
+    )
 
 
 def _stop_press(stop: Json) -> StopPress | None:

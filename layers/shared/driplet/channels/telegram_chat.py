@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from driplet.channels.calls import merged
+from driplet.channels.calls import ANSWER_SECONDS, merged
 from driplet.channels.inbound import Json
 from driplet.chat.errors import MessageGone, Refused
-from driplet.chat.incoming import Message
+from driplet.chat.incoming import Address
 from driplet.chat.target import CallLimit, Capabilities, Outgoing
 
 _PRIVATE = Capabilities(
@@ -18,6 +18,7 @@ _PRIVATE = Capabilities(
     max_text_length=4096,
     format="telegram",
     typing_interval=4.5,
+    answer_seconds=ANSWER_SECONDS,
     limits=(
         CallLimit(20, 5, ("draft", "typing")),
         CallLimit(40, 30, ("draft", "typing")),
@@ -51,24 +52,23 @@ class TelegramChat:
     def __init__(
         self,
         call: Callable[[str, Mapping[str, Any]], Awaitable[Any]],
-        message: Message,
+        address: Address,
         *,
         rich: bool,
     ) -> None:
         self._call = call
-        self._chat = int(message.route["chat"])
+        self._chat = int(address.route["chat"])
         self._migrated_to: int | None = None
-        self._edit_options: dict[str, Mapping[str, Any]] = {}
-        self._topic = {"message_thread_id": message.route.get("topic")}
-        business = message.route.get("business")
+        self._topic = {"message_thread_id": address.route.get("topic")}
+        business = address.route.get("business")
         self._business = {"business_connection_id": business} if business else {}
-        self.capabilities = _GROUP if message.in_group else _BUSINESS if business else _PRIVATE
+        self.capabilities = _GROUP if address.in_group else _BUSINESS if business else _PRIVATE
         if rich:
             self.capabilities = replace(
                 self.capabilities,
                 format="telegram_rich",
                 max_text_length=32768,
-                limits=self.capabilities.limits + (_HEAVY if message.in_group else ()),
+                limits=self.capabilities.limits + (_HEAVY if address.in_group else ()),
                 fallback=self.capabilities,
             )
 
@@ -80,13 +80,11 @@ class TelegramChat:
         method = "sendRichMessage" if _is_rich(message) else "sendMessage"
         fields = merged(defaults, message.options, _content(message))
         sent = await self._post(method, fields)
-        message_id = (f"{self._migrated_to}:" if self._migrated_to else "") + sent["message_id"].id
-        self._edit_options[message_id] = {k: fields[k] for k in _EDIT_OPTIONS if k in fields}
-        return message_id
+        return (f"{self._migrated_to}:" if self._migrated_to else "") + sent["message_id"].id
 
     async def edit(self, message_id: str, message: Outgoing) -> None:
         defaults = {} if _is_rich(message) else _NO_LINK_PREVIEW
-        options = self._edit_options.get(message_id, {})
+        options = {k: value for k, value in message.sent_with.items() if k in _EDIT_OPTIONS}
         fields = merged(defaults, options, _content(message), self._locate(message_id))
         try:
             await self._call("editMessageText", fields | self._business)
@@ -114,6 +112,8 @@ class TelegramChat:
 
     async def typing(self) -> None:
         await self._post("sendChatAction", {"action": "typing"})
+
+    ping = typing
 
     async def _post(self, method: str, fields: Mapping[str, Any]) -> Json:
         fields = merged(fields, self._topic, self._business)

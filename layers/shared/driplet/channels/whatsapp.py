@@ -7,9 +7,9 @@ from typing import Literal
 
 from driplet.channels import calls
 from driplet.channels.inbound import Json, with_command
-from driplet.channels.meta import WAITS, MetaChannel
+from driplet.channels.meta import MEANINGS, USER_REFUSED, WAITS, MetaChannel
 from driplet.chat.errors import Refused
-from driplet.chat.incoming import Message, Photo, PhotoUnreadable
+from driplet.chat.incoming import Address, Message, Photo, PhotoUnreadable, SendReport, Undelivered
 from driplet.chat.target import CallLimit, Capabilities, Outgoing
 
 # Reactions, edits and notices are not here. On most numbers an edit has the type "unsupported".
@@ -29,7 +29,7 @@ class WhatsApp(MetaChannel):
     token_setting = "WHATSAPP_ACCESS_TOKEN"
     subject = "whatsapp_business_account"
 
-    def _read(self, entry: Json) -> Iterator[Message | None]:
+    def _read(self, entry: Json) -> Iterator[Message | SendReport | Undelivered | None]:
         for change in entry["changes"]:
             value = change["value"]
             number = value["metadata"]["phone_number_id"].id
@@ -41,10 +41,10 @@ class WhatsApp(MetaChannel):
                 for key in ("wa_id", "user_id")
             }
             yield from (_message(item, number, names) for item in value["messages"])
-            yield from (_undelivered(status, number) for status in value["statuses"])
+            yield from (_report(status, number) for status in value["statuses"])
 
-    def target(self, message: Message) -> WhatsAppChat:
-        return WhatsAppChat(self, message)
+    def target(self, address: Address) -> WhatsAppChat:
+        return WhatsAppChat(self, address)
 
     async def download(self, message: Message, photo: str, max_bytes: int) -> Photo:
         try:
@@ -67,35 +67,40 @@ class WhatsAppChat:
         format="whatsapp",
         billed=True,
         max_chunks=3,
+        answer_seconds=calls.ANSWER_SECONDS,
+        reports_sends=True,
         # Meta allows one message per 6 s to a user, and lends a burst against the future.
         # This keeps that average, and borrows nearly all of its 45, so that a chat rarely waits.
         limits=(CallLimit(40, 240, ("send",)),),
     )
 
-    def __init__(self, channel: WhatsApp, message: Message) -> None:
+    def __init__(self, channel: WhatsApp, address: Address) -> None:
         self._channel = channel
-        self._message = message
+        self._address = address
 
     async def send(self, message: Outgoing) -> str:
         defaults = {
             "text": {"preview_url": False},
-            # Comes back in a `failed` status, which may name the user by another id.
-            "biz_opaque_callback_data": self._message.conversation,
+            # Comes back in each status, which may name the user by another id.
+            "biz_opaque_callback_data": f"{self._address.conversation} {message.tag}".rstrip(),
         }
         content = {"type": "text", "text": {"body": message.text}}
-        address = self._message.route["address"]
+        address = self._address.route["address"]
         sent = await self._post(calls.merged(defaults, message.options, address, content))
         return sent["messages"].first["id"].id
 
     async def typing(self) -> None:
         # The indicator is part of the read receipt for a user's message.
-        if asked := self._message.route.get("asked"):
+        if asked := self._address.route.get("asked"):
             receipt = {"status": "read", "message_id": asked}
             await self._post({**receipt, "typing_indicator": {"type": "text"}})
 
+    async def ping(self) -> None:
+        await self._channel.ping(self.typing if self._address.route.get("asked") else None)
+
     async def _post(self, fields: dict[str, object]) -> Json:
         body = {"messaging_product": "whatsapp", **fields}
-        return await self._channel.call(self._message.route["number"], "messages", body=body)
+        return await self._channel.call(self._address.route["number"], "messages", body=body)
 
 
 def _conversation(number: str, party: str) -> str:
@@ -142,29 +147,26 @@ def _message(item: Json, number: str, names: dict[str, str]) -> Message | None:
     return with_command(message)
 
 
-def _undelivered(status: Json, number: str) -> Message | None:
-    if status["status"].text != "failed" or not status["id"].id:
-        return None
+def _report(status: Json, number: str) -> SendReport | Undelivered | None:
+    """Of a message's receipts only the first, "sent", is used, so that the others cost nothing."""
+    kind, message_id = status["status"].text, status["id"].id
+    conversation, _, tag = status["biz_opaque_callback_data"].id.partition(" ")
+    ours = conversation.startswith(_conversation(number, ""))
+    if kind == "sent" and ours and tag and message_id:
+        return SendReport(conversation, tag, message_id)
     recipient = status["recipient_id"].id
     group = _GROUP + recipient if status["recipient_type"].text == "group" else ""
-    ours, tag = _conversation(number, ""), status["biz_opaque_callback_data"].id
-    party = tag.removeprefix(ours) if tag.startswith(ours) else ""
+    party = conversation.removeprefix(_conversation(number, "")) if ours else ""
     party = party or group or status["recipient_user_id"].id or recipient
-    if not party:
+    if kind != "failed" or not (party and message_id):
         return None
-    code = status["errors"].first["code"].integer
-    return Message(
-        channel="whatsapp",
-        id=f"failed:{status['id'].id}",
-        conversation=_conversation(number, party),
-        chat=_conversation(number, party),
-        sender=party,
-        kind="undelivered",
-        in_group=party.startswith(_GROUP),
-        sent_at=status["timestamp"].number,
-        mergeable=False,
-        failed_id=status["id"].id,
-        failure="unknown" if code is None else str(code),
-        retry_after=WAITS.get(code or 0),
-        route=_route(number, party, recipient),
+    code, chat = status["errors"].first["code"].integer or 0, _conversation(number, party)
+    return Undelivered(
+        Address("whatsapp", chat, chat, party.startswith(_GROUP), _route(number, party, recipient)),
+        f"failed:{message_id}",
+        message_id,
+        " ".join(filter(None, (str(code or "unknown"), MEANINGS.get(code)))),
+        WAITS.get(code),
+        by_user=code in USER_REFUSED,
+        surely_ours=ours,
     )

@@ -4,7 +4,8 @@ SendError
 ├── RateLimited     wait, then the same call may work
 ├── Unavailable     an outage or a lost connection; the call may have landed
 ├── MessageGone     the message to edit no longer exists
-└── Refused         for good: blocked, chat gone, outside the reply window
+└── Refused         for good: a missing permission, an unpaid bill, outside the reply window
+    ├── RefusedByUser   the user blocked the bot or left, which needs nobody's attention
     └── MarkupRefused   this content, not this chat; simpler text may pass
 
 These errors are logged and stored, so their text never holds a URL, a token or message text.
@@ -42,5 +43,14 @@ class Refused(SendError):
     """Trying again will not help."""
 
 
+class RefusedByUser(Refused):
+    """The user does not want the bot's messages, or is gone."""
+
+
 class MarkupRefused(Refused):
     """The platform refused this text as it was written."""
+
+
+def may_have_landed(error: Exception) -> bool:
+    """Whether the call that raised this may have had its effect all the same."""
+    return error.maybe_sent if isinstance(error, Unavailable) else not isinstance(error, SendError)

@@ -6,8 +6,19 @@ from typing import Any, Literal
 
 
 @dataclass(frozen=True)
+class Address:
+    """All that a channel needs to write to a conversation. The fields are those of `Message`."""
+
+    channel: str
+    conversation: str
+    chat: str
+    in_group: bool = False
+    route: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True)
 class Message:
-    """Something that takes a turn in a conversation. Every field can be stored as JSON."""
+    """What a user sent."""
 
     channel: str
     # The same on each redelivery, and unique within the conversation.
@@ -20,9 +31,8 @@ class Message:
     # Without the bot's own mention. For a photo, its caption.
     text: str = field(default="", repr=False)
     sender_name: str = field(default="", repr=False)
-    # "unreadable" is a voice note, sticker or the like. "undelivered" is no user's message but
-    # the platform's report that one of ours failed after it was accepted.
-    kind: Literal["text", "photo", "unreadable", "undelivered"] = "text"
+    # "unreadable" is a voice note, sticker or the like.
+    kind: Literal["text", "photo", "unreadable"] = "text"
     # For "/Play@bot a song": "play" and "a song".
     command: str | None = None
     argument: str = field(default="", repr=False)
@@ -35,13 +45,63 @@ class Message:
     photos: tuple[str, ...] = ()
     # False where each message needs an answer of its own.
     mergeable: bool = True
-    # For "undelivered": our message's id, the platform's code, and the seconds after which
-    # sending it again may work (None if it never will).
-    failed_id: str = ""
-    failure: str = ""
-    retry_after: float | None = None
     # Whatever else the channel needs to answer. It may hold a credential.
     route: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    # The sender's language, such as "pt-BR", where the platform gives one.
+    locale: str = ""
+
+    @property
+    def address(self) -> Address:
+        return Address(self.channel, self.conversation, self.chat, self.in_group, self.route)
+
+
+@dataclass(frozen=True)
+class Undelivered:
+    """The platform accepted one of our messages, and now reports that it failed."""
+
+    address: Address
+    id: str
+    message_id: str
+    # The platform's code.
+    cause: str
+    # The seconds after which sending it again may work; None if it never will.
+    retry_after: float | None = None
+    by_user: bool = False
+    # False if it may come from another tool that sends from the same account.
+    surely_ours: bool = False
+
+
+@dataclass(frozen=True)
+class Moved:
+    """The conversation goes on at this address, as when a group becomes a supergroup."""
+
+    address: Address
+    id: str
+    old_conversation: str
+
+
+@dataclass(frozen=True)
+class FinalText:
+    message_id: str
+    # As `Document.to_json` gives it, because the webhook must not load the Markdown code.
+    document: Mapping[str, Any] = field(repr=False)
+    sent_with: Mapping[str, Any]
+    verbatim: bool
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """Driplet's own reminder to write final texts again, since an older edit may land late."""
+
+    address: Address
+    id: str
+    texts: tuple[FinalText, ...]
+    # The seconds from this rewrite to each later one.
+    again_after: tuple[float, ...] = ()
+
+
+# Whatever waits in the inbox, and takes a turn in its conversation.
+Event = Message | Undelivered | Moved | Rewrite
 
 
 @dataclass(frozen=True)
@@ -52,6 +112,15 @@ class StopPress:
     stream_id: int
     # None where only the person who asked can see the button.
     sender: str | None = None
+
+
+@dataclass(frozen=True)
+class SendReport:
+    """The platform took the message that had this `Outgoing.tag`."""
+
+    conversation: str
+    tag: str
+    message_id: str
 
 
 @dataclass(frozen=True)

@@ -25,10 +25,6 @@ class Status:
             raise ValueError(f"merge must be 'replace' or 'append', not {self.merge!r}")
 
 
-class Notice(Status):
-    """Driplet's own word about a reply, such as that it was cut off. No status replaces it."""
-
-
 class Callback(Protocol):
     """How an action or a tool reports progress: each call is a `Status`."""
 
@@ -43,6 +39,13 @@ class Usage:
     output_tokens: int = 0
     cached_tokens: int = 0
 
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+        )
+
 
 @dataclass(frozen=True)
 class Shortfall:
@@ -51,6 +54,22 @@ class Shortfall:
     kind: Literal["refusal", "cut_off", "error"]
     # For the log and the failure record, so never a prompt, a key or a provider's message.
     cause: str = ""
+    # What to tell the user instead of the usual notice.
+    notice: str | None = None
 
 
-Part = str | Status | Usage | Shortfall
+@dataclass(frozen=True)
+class Notice(Status):
+    """Driplet's own word about a reply, such as that it was cut off. No status replaces it."""
+
+    shortfall: Shortfall | None = None
+
+
+@dataclass(frozen=True)
+class Retraction:
+    """The last characters of the text turned out to be the model's reasoning."""
+
+    characters: int
+
+
+Part = str | Status | Usage | Shortfall | Retraction

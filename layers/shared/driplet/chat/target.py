@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
@@ -49,6 +49,12 @@ class Capabilities:
     max_messages: int | None = None
     # Used once `format` is refused, before plain text is tried.
     fallback: Capabilities | None = None
+    # A call with no answer after this long has an unknown outcome.
+    answer_seconds: float = 30.0
+    # The platform reports each message that it took, with its `Outgoing.tag`, to the webhook.
+    reports_sends: bool = False
+    # A turn's first send only fills the message with this id, which an edit can do just as well.
+    placeholder_id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -75,21 +81,25 @@ class Outgoing:
     keep_on_stop: bool | None = None
     # `send_options` for a stream's first message, `draft_options` for a draft.
     options: Mapping[str, Any] = field(default_factory=dict)
+    # For an edit: the `options` that the message was sent with, which some platforms would undo.
+    sent_with: Mapping[str, Any] = field(default_factory=dict)
+    # The same for each copy of a new message, and for no other message of the conversation.
+    tag: str = ""
 
     def looks_like(self, other: Outgoing) -> bool:
         return (self.text, self.entities, self.rich) == (other.text, other.entities, other.rich)
 
 
+@dataclass(frozen=True)
+class SentMessage:
+    id: str | None
+    text: str
+
+
 class StreamTarget(Protocol):
     """A chat. Failures are raised as the errors of `driplet.chat.errors`.
 
-    The engine also uses each of these methods that the target has:
-
-        async def edit(self, message_id: str, message: Outgoing) -> None
-        async def delete(self, message_id: str) -> None
-        async def draft(self, message: Outgoing) -> None
-        async def typing(self) -> None
-        async def dismiss(self) -> None    # the turn ended with no message
+    A target does more by also having the method of any protocol below.
     """
 
     @property
@@ -97,3 +107,46 @@ class StreamTarget(Protocol):
 
     async def send(self, message: Outgoing) -> str | None:
         """Post a new message and return its id, which only `edit` and `delete` need."""
+
+
+class Edits(Protocol):
+    async def edit(self, message_id: str, message: Outgoing) -> None: ...
+
+
+class Deletes(Protocol):
+    async def delete(self, message_id: str) -> None: ...
+
+
+class Drafts(Protocol):
+    async def draft(self, message: Outgoing) -> None:
+        """Show a preview that is no message, and that the next message replaces."""
+
+
+class ShowsTyping(Protocol):
+    async def typing(self) -> None: ...
+
+
+class Pings(Protocol):
+    async def ping(self) -> None:
+        """Make a harmless call. A send of unknown outcome is repeated only once this answers."""
+
+
+class Dismisses(Protocol):
+    async def dismiss(self) -> None:
+        """The turn has ended with no message, so any placeholder can go."""
+
+
+class KeepsDrafts(Protocol):
+    """Stores what it shows by itself, so its drafts need not be stored for it."""
+
+    def restore(self, messages: Sequence[SentMessage]) -> str:
+        """Go on after these messages of the turn. Returns the text of the draft under them."""
+
+
+_OPTIONAL = (Edits, Deletes, Drafts, ShowsTyping, Pings, Dismisses, KeepsDrafts)
+
+
+def optional_methods(target: StreamTarget) -> frozenset[str]:
+    """The names of those that this target has."""
+    names = (name for protocol in _OPTIONAL for name in vars(protocol) if name[0] != "_")
+    return frozenset(name for name in names if callable(getattr(target, name, None)))

@@ -16,9 +16,10 @@ from driplet.channels.registry import PLATFORMS, missing_settings, switched_on
 from driplet.channels.slack import Slack
 from driplet.channels.telegram import ALLOWED_UPDATES, Telegram
 from driplet.chat.errors import SendError
-from driplet.cli.console import Problem, say
+from driplet.cli.console import say
 from driplet.cli.deployment import Deployment
 from driplet.cli.model_check import check_model
+from driplet.cli.problem import Problem
 from driplet.llm import AIError
 from driplet.local.mistakes import silent_mistakes
 from driplet.runtime.settings import SettingError

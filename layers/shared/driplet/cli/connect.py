@@ -12,17 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from driplet.channels.registry import PLATFORMS, missing_settings
-from driplet.cli.console import (
-    BOT_PATH,
-    BotPath,
-    Problem,
-    Profile,
-    Region,
-    StackName,
-    Yes,
-    deployed,
-    say,
-)
+from driplet.cli.console import BOT_PATH, BotPath, Profile, Region, StackName, Yes, deployed, say
+from driplet.cli.problem import Problem
 
 if TYPE_CHECKING:
     from driplet.channels.inbound import Json
@@ -68,12 +59,12 @@ def _commands(path: Path) -> dict[str, str]:
     from driplet.runtime.bot_file import load_bot
 
     try:
-        handlers = load_bot(path).commands
+        routes = load_bot(path).commands
     except Exception as error:
         raise Problem(f"cannot read the bot's commands (see --app): {error}") from None
     described = {
-        name: (inspect.getdoc(handler) or f"/{name}").splitlines()[0][:_DESCRIPTION_CHARS]
-        for name, handler in handlers.items()
+        name: (inspect.getdoc(route.handler) or f"/{name}").splitlines()[0][:_DESCRIPTION_CHARS]
+        for name, route in routes.items()
     }
     return described | {"stop": "Stop the reply"}
 

@@ -12,6 +12,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from driplet.cli.environments import DEFAULT_ENV
+from driplet.cli.problem import Problem
+
 if TYPE_CHECKING:
     from driplet.cli.deployment import Deployment
 
@@ -25,12 +28,7 @@ ConfigEnv = Annotated[
 BotPath = Annotated[Path, typer.Option("--app", help="The bot's file.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 BOT_PATH = Path("functions/bot.py")
-DEFAULT_ENV = "default"
 _config_env = ContextVar("config_env", default=DEFAULT_ENV)
-
-
-class Problem(Exception):
-    """Something for the user to put right. The text says how, and holds no secret."""
 
 
 def with_config_env(command: Callable[..., None]) -> Callable[..., None]:

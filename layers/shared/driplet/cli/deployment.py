@@ -10,7 +10,8 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import ClientError
 
-from driplet.cli.console import DEFAULT_ENV, Problem
+from driplet.cli.environments import DEFAULT_ENV
+from driplet.cli.problem import Problem
 from driplet.runtime.parameters import read_parameters
 from driplet.runtime.services import Services
 from driplet.runtime.settings import Settings

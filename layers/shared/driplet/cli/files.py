@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from driplet.cli.console import Problem, explained, say
+from driplet.cli.console import explained, say
 from driplet.cli.dev import PORT, Port
+from driplet.cli.problem import Problem
 
 
 def init(folder: Annotated[Path, typer.Argument(help="A new or empty folder.")]) -> None:

@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from driplet.bot.router import Bot
-from driplet.cli.console import BOT_PATH, Problem
+from driplet.cli.console import BOT_PATH
 from driplet.cli.deployment import Deployment
+from driplet.cli.problem import Problem
 from driplet.llm import (
     ChatMessage,
     End,

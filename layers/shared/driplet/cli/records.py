@@ -11,14 +11,26 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from driplet.channels.registry import PLATFORMS
-from driplet.cli.console import Problem, Profile, Region, StackName, Yes, deployed, say
+from driplet.chat.incoming import Message
+from driplet.cli.console import Profile, Region, StackName, Yes, deployed, say
+from driplet.cli.problem import Problem
 
 if TYPE_CHECKING:
     from driplet.cli.deployment import Deployment
     from driplet.runtime.services import Services
-    from driplet.store.archive import Failure
+    from driplet.store.archive import FailedTurn
 
 _ID_CHARS = 12
+
+
+def _checked_key(conversation: str) -> str:
+    channel, _, chat = conversation.partition(":")
+    if channel not in (*PLATFORMS, "web") or not chat:
+        raise typer.BadParameter("write CHANNEL:CHAT, such as telegram:12345")
+    return conversation
+
+
+Conversation = Annotated[str, typer.Argument(help="Such as telegram:12345.", callback=_checked_key)]
 
 
 def failed(
@@ -50,11 +62,11 @@ def failed(
                 raise typer.Exit(1)
 
 
-async def _failures(services: Services) -> list[Failure]:
+async def _failures(services: Services) -> list[FailedTurn]:
     return [failure async for failure in services.archive.failures()]
 
 
-def _chosen(failures: list[Failure], starts: Sequence[str]) -> list[Failure]:
+def _chosen(failures: list[FailedTurn], starts: Sequence[str]) -> list[FailedTurn]:
     turns = set()
     for start in starts:
         matches = {failure.turn for failure in failures if failure.turn.startswith(start.lower())}
@@ -64,7 +76,7 @@ def _chosen(failures: list[Failure], starts: Sequence[str]) -> list[Failure]:
     return [failure for failure in failures if not starts or failure.turn in turns]
 
 
-async def _settle(services: Services, failures: Sequence[Failure], retry: bool) -> bool:
+async def _settle(services: Services, failures: Sequence[FailedTurn], retry: bool) -> bool:
     from driplet.store.inbox import InboxFull
 
     settled = True
@@ -81,31 +93,32 @@ async def _settle(services: Services, failures: Sequence[Failure], retry: bool) 
     return settled
 
 
-async def _retry(services: Services, failure: Failure) -> str:
+async def _retry(services: Services, failure: FailedTurn) -> str:
     """Returns the new turn's id. Running it twice starts one turn, as the new ids are fixed."""
     from driplet.channels.discord import TOKEN_SECONDS
-    from driplet.store.inbox import message_key
+    from driplet.store.inbox import arrival_of, event_key
 
     stored = await services.inbox.load(failure.conversation, failure.entries, answered_too=True)
     if not stored:
         raise Problem("its message is no longer stored")
-    first = stored[0]
-    if first.message.channel == "web":
-        raise Problem("a web reply can go only to the page that asked")
-    if first.message.kind == "undelivered":
+    asked = [waiting.event for waiting in stored if isinstance(waiting.event, Message)]
+    if not asked:
         raise Problem("it is the platform's report on a reply, not a question")
-    if first.message.channel == "discord" and services.clock() > first.arrived_at + TOKEN_SECONDS:
+    if asked[0].channel == "web":
+        raise Problem("a web reply can go only to the page that asked")
+    age = services.clock() - arrival_of(stored[0].entry)
+    if asked[0].channel == "discord" and age > TOKEN_SECONDS:
         raise Problem("Discord accepts a reply for only 15 minutes")
-    messages = [replace(waiting.message, id=f"{waiting.message.id}/retry") for waiting in stored]
+    messages = [replace(message, id=f"{message.id}/retry") for message in asked]
     # All are stored before any job starts, so that they make one turn again.
     for entry in [await services.inbox.accept(message) for message in messages]:
         if entry:
             await services.start_job(failure.conversation, entry)
-    return message_key(messages[0])[:_ID_CHARS]
+    return event_key(messages[0])[:_ID_CHARS]
 
 
 def forget(
-    conversation: Annotated[str, typer.Argument(help="Such as telegram:12345.")],
+    conversation: Conversation,
     threads: Annotated[
         bool, typer.Option("--threads", help="Its topics or threads too. Scans the table.")
     ] = False,
@@ -115,9 +128,6 @@ def forget(
     profile: Profile = None,
 ) -> None:
     """Erase all that is stored about a conversation."""
-    channel, _, chat = conversation.partition(":")
-    if channel not in (*PLATFORMS, "web") or not chat:
-        raise typer.BadParameter("write CHANNEL:CHAT, such as telegram:12345")
     with deployed(stack, region, profile) as deployment:
         archive = deployment.services.archive
         keys = [conversation, *(_threads(deployment, conversation) if threads else ())]

@@ -11,7 +11,8 @@ from typing import Annotated
 import typer
 
 from driplet.channels.registry import PLATFORMS, missing_settings, switched_on
-from driplet.cli.console import Problem, Profile, Region, StackName, deployed, say
+from driplet.cli.console import Profile, Region, StackName, deployed, say
+from driplet.cli.problem import Problem
 from driplet.local.dotenv import is_reserved, read_settings, setting_names, typed_value
 from driplet.runtime.settings import NUMBERS, Settings, is_secret
 

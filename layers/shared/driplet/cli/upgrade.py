@@ -16,7 +16,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from driplet.cli.console import Problem
+from driplet.cli.problem import Problem
 from driplet.cli.scaffold import LAYER, PIN, owners_files, project_name, shared_files, write_files
 from driplet.cli.wheel import Files, Wheel
 

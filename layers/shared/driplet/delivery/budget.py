@@ -13,13 +13,15 @@ Clock = Callable[[], float]
 # How long "nobody else is streaming to this chat" is believed without looking again.
 _TRUSTED_SECONDS = 5.0
 _STORE_RETRY_SECONDS = 1.0
+# While half of the slots are free, a newcomer cannot use them up in this time.
+_UNSTORED_DRAFT_SECONDS = 2.0
 
 
 class StoreUnavailable(Exception):
     """The store is throttling, or cannot be reached."""
 
 
-class Shelf(Protocol):
+class LedgerStore(Protocol):
     """Where a ledger is kept. Both methods may raise `StoreUnavailable`."""
 
     async def load(self) -> Ledger: ...
@@ -28,7 +30,7 @@ class Shelf(Protocol):
         """Store it if it follows the stored revision. If not, return the stored one."""
 
 
-class MemoryShelf:
+class MemoryLedgerStore:
     """For a chat that only this process talks to."""
 
     def __init__(self) -> None:
@@ -47,25 +49,25 @@ class MemoryShelf:
 class Budget:
     """One turn's copy of the ledger, and its changes that are not stored yet."""
 
-    def __init__(self, limits: Sequence[CallLimit], shelf: Shelf, clock: Clock) -> None:
+    def __init__(self, limits: Sequence[CallLimit], store: LedgerStore, clock: Clock) -> None:
         self.limits = limits
         self.clock = clock
         self.ledger = Ledger()
-        self._shelf = shelf
+        self._ledgers = store
         self._unsaved: list[Callable[[Ledger], Ledger]] = []
         self._seen_at = -math.inf
 
     async def refresh(self) -> None:
         with suppress(StoreUnavailable):
-            self._rebase(await self._shelf.load())
+            self._rebase(await self._ledgers.load())
 
-    def wait(self, call: Call, rank: Rank, stream: int, added: int = 0) -> float:
+    def _wait(self, call: Call, rank: Rank, stream: int, added: int = 0) -> float:
         now = self.clock()
         return self.ledger.free_at(self.limits, Stamp(now, call, added), rank, stream) - now
 
     async def take(self, call: Call, rank: Rank, stream: int, added: int = 0) -> Stamp | float:
         """A slot for a call right now, or the seconds until it is worth asking again."""
-        while (wait := self.wait(call, rank, stream, added)) <= 0:
+        while (wait := self._wait(call, rank, stream, added)) <= 0:
             # In whole milliseconds, as it is stored, so that `answered` can find it again.
             stamp = Stamp(math.ceil(self.clock() * 1000) / 1000, call, added)
 
@@ -74,8 +76,8 @@ class Budget:
                 last = rank is Rank.LAST_TEXT
                 return ledger.released(stream) if last else ledger.held(stream, stamp.at)
 
-            if rank is Rank.LAST_TEXT and self._holds_alone(stream, stamp.at):
-                self._change(taken)  # The slot was taken ahead of need; it is stored afterwards.
+            if self._may_store_later(stamp, rank, stream):
+                self._change(taken)
                 return stamp
             try:
                 if await self._store(taken(self.ledger)):
@@ -106,9 +108,14 @@ class Budget:
             while self._unsaved:
                 await self._store(self.ledger)
 
-    def _holds_alone(self, stream: int, now: float) -> bool:
-        fresh = now - self._seen_at < _TRUSTED_SECONDS
-        return fresh and stream in self.ledger.holds and self.ledger.sharers(stream, now) == 1
+    def _may_store_later(self, stamp: Stamp, rank: Rank, stream: int) -> bool:
+        if stream not in self.ledger.holds or self.ledger.sharers(stream, stamp.at) > 1:
+            return False
+        unseen_for = stamp.at - self._seen_at
+        if rank is Rank.LAST_TEXT:  # Its slot was held ahead of need.
+            return unseen_for < _TRUSTED_SECONDS
+        recent = stamp.call == "draft" and unseen_for < _UNSTORED_DRAFT_SECONDS
+        return recent and self.ledger.is_half_free(self.limits, stamp)
 
     def _change(self, change: Callable[[Ledger], Ledger]) -> None:
         self._unsaved.append(change)
@@ -117,7 +124,7 @@ class Budget:
     async def _store(self, ledger: Ledger) -> bool:
         ledger = ledger.revised(self.limits, self.clock())
         included = len(self._unsaved)
-        newer = await self._shelf.swap(ledger)
+        newer = await self._ledgers.swap(ledger)
         if newer is None:
             del self._unsaved[:included]
         self._rebase(newer or ledger)

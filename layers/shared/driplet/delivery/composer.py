@@ -23,6 +23,7 @@ class Composer:
         self.closed = False
         self.has_body = False
         self._markdown = markdown
+        self._monospace = monospace
         self._too_long = too_long
         self._feed = Feed(markdown, monospace=monospace)
         self._as_previewed: Document | None = None
@@ -38,9 +39,17 @@ class Composer:
         return "".join(self._tokens)
 
     @property
+    def kept_status(self) -> str:
+        return "\n".join(self._kept_lines)
+
+    @property
     def footer(self) -> str:
         """What goes under the body: any notices, then the status."""
         return "\n\n".join(filter(None, [*self._notices, "\n".join(self._lines)]))
+
+    def emptied(self) -> "Composer":
+        """A new one that reads text in the same way."""
+        return Composer(markdown=self._markdown, monospace=self._monospace, too_long=self._too_long)
 
     def push(self, fragment: str | Status) -> None:
         """Past the size limit, this closes the reply with a notice."""
@@ -57,6 +66,14 @@ class Composer:
     def push_delivered(self, text: str) -> None:
         """Count text that an earlier worker sent as part of the body, without showing it again."""
         self._tokens.append(f"{text}\n\n")
+
+    def has_reached(self, length: int) -> bool:
+        """Whether the body, as a reader sees it, has this many characters."""
+        return self._body_size >= length and len(self.visible(length)) >= length
+
+    def visible(self, at_least: int) -> str:
+        """The start of the text that is not yet taken, as a reader sees it."""
+        return self._feed.pending(at_least).text
 
     def close(self, *, cut_short: bool = False) -> None:
         """Markup that was cut short stays as a preview shows it, unless that hides any word."""

@@ -1,11 +1,11 @@
 """The author's chance to change, stop or observe what is sent."""
 
-import asyncio
 import inspect
 import logging
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 from driplet.text import Document
@@ -14,8 +14,6 @@ logger = logging.getLogger(__name__)
 
 Stage = Literal["draft", "edit", "message"]
 
-# The chat's other calls wait for a hook.
-_DEADLINE = 10.0
 _KNOWN_LANGUAGE = re.compile(
     "bash|c|cpp|cs|csharp|css|dart|diff|dockerfile|go|html|ini|java|javascript|js|json|jsx|kotlin"
     "|lua|markdown|md|php|powershell|py|python|r|rb|ruby|rust|scala|sh|shell|sql|swift|text|toml"
@@ -43,6 +41,8 @@ class Payload:
 
 
 Hook = Callable[[Payload], Awaitable[None] | None]
+# Runs the author's code where the rest of it runs, and within a time limit.
+HookRunner = Callable[[Callable[[], Coroutine[Any, Any, None]]], Awaitable[None]]
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ class Hooks:
     after: Sequence[Hook] = ()
     channel: str = ""
     conversation: str = ""
+    run: HookRunner = lambda call: call()
 
     async def review(self, document: Document, stage: Stage | None, *, final: bool) -> Document:
         """The text to send, which is blank if it was skipped. A hook's own error is raised."""
@@ -61,7 +62,7 @@ class Hooks:
         payload = Payload(spelled_out.text, stage, final, self.channel, self.conversation)
         try:
             for hook in self.before:
-                await _run(hook, payload)
+                await self.run(partial(_call, hook, payload))
         except SkipSend:
             return Document("")
         if payload.text == spelled_out.text:
@@ -73,10 +74,9 @@ class Hooks:
     ) -> None:
         for hook in self.after:
             text = document.with_links_shown().text
+            payload = Payload(text, stage, final, self.channel, self.conversation, message_id)
             try:
-                await _run(
-                    hook, Payload(text, stage, final, self.channel, self.conversation, message_id)
-                )
+                await self.run(partial(_call, hook, payload))
             except Exception:  # The message is out, so failing now would only repeat it.
                 logger.exception("An after_send hook failed")
 
@@ -92,10 +92,9 @@ def _without_unknown_languages(document: Document) -> Document:
     return replace(document, spans=spans)
 
 
-async def _run(hook: Hook, payload: Payload) -> None:
+async def _call(hook: Hook, payload: Payload) -> None:
     outcome: Any = hook(payload)
     if inspect.isawaitable(outcome):
-        async with asyncio.timeout(_DEADLINE):
-            outcome = await outcome
+        outcome = await outcome
     if isinstance(outcome, str):  # Ignoring it would send the text that the hook meant to replace.
         raise TypeError("a hook must assign to payload.text, not return the text")

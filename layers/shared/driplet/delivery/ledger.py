@@ -11,10 +11,11 @@ from driplet.chat.target import Call, CallLimit
 _MARGIN = 0.05
 # A stream that makes no call for this long, as when its worker died, loses its held slot.
 _HOLD_SECONDS = 30.0
-# In a window this short a slot is never far away: new text need not leave the held ones, and
-# previews gain nothing by borrowing.
+# In a window this short a slot is never far away, so new text may take the held ones, and
+# previews keep an even pace from the start.
 _SHORT_WINDOW = 10.0
-# Previews borrow from the future until the pace that is left is this many times the steady one.
+# Previews start faster than a long window can sustain. They have slowed to an even pace by the
+# time that pace is this many times slower than the window's average.
 _MAX_STRETCH = 1.25
 # Keeping a slot spare is not worth a pace slower than this.
 _SPARING_STRETCH = 1.7
@@ -75,6 +76,10 @@ class Ledger:
             share = min(even * sharers, limit.seconds)
             interval = max(interval, throttle + ease * (share - throttle))
         return interval
+
+    def is_half_free(self, limits: Sequence[CallLimit], wanted: Stamp) -> bool:
+        counting = (limit for limit in limits if _counts(limit, wanted))
+        return all(2 * len(self._leaving(limit, wanted.at)) < limit.calls for limit in counting)
 
     def sharers(self, stream: int, now: float) -> int:
         return 1 + sum(other != stream and until > now for other, until in self.holds.items())

@@ -1,24 +1,48 @@
-"""A stream's life: reading, cancelling and its result, also when its turn runs again."""
+"""A reply as its handler sees it: reading sources, being interrupted, and the result."""
 
 import asyncio
-import json
-from contextlib import aclosing
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
 from types import TracebackType
-from typing import Self
+from typing import Literal, Self
 
-from driplet.chat.parts import Merge, Notice, Status
-from driplet.delivery.events import SentMessage, StreamResult
-from driplet.delivery.failures import describe, revive
-from driplet.delivery.line import Line
+from driplet.chat.parts import Merge, Notice, Part, Status, Usage
+from driplet.delivery.driver import Driver, TurnOver
+from driplet.delivery.fingerprints import digest, facts_of
+from driplet.delivery.names import Names
 from driplet.delivery.options import StreamOptions
-from driplet.delivery.outbox import Outbox
-from driplet.delivery.sender import Sender
-from driplet.sources import reading as sources
-from driplet.text import Document
+from driplet.delivery.progress import Script, SourceRead
+from driplet.delivery.replay import OwnText, Replay
+from driplet.delivery.results import StreamResult
+from driplet.delivery.stored_errors import revive, store_error
+from driplet.sources import reading
 
 _CLEANUP_SECONDS = 2.0
 # A source that never waits still lets others run this often.
 _FRAGMENTS_IN_A_ROW = 1000
+
+
+class ResumableSource(ABC):
+    """One of Driplet's own, which can go on from text that a dead worker had sent for good."""
+
+    @abstractmethod
+    def parts(self, delivered: str) -> AsyncGenerator[Part]: ...
+
+
+def is_literal(source: object) -> bool:
+    """Whether its text is at hand, so that reading it costs nothing and does nothing."""
+    return isinstance(source, str | bytes | Status | list | tuple)
+
+
+@dataclass(frozen=True)
+class Outlet:
+    """What the replies of one turn share."""
+
+    driver: Driver
+    names: Names
+    on_usage: Callable[[Usage], None] = lambda usage: None
 
 
 class LiveReply:
@@ -29,29 +53,25 @@ class LiveReply:
     """
 
     def __init__(
-        self, line: Line, outbox: Outbox, stream: str, options: StreamOptions, *, in_stream: bool
+        self, outlet: Outlet, replay: Replay, options: StreamOptions, *, in_stream: bool
     ) -> None:
-        _check_against_target(line, options)
-        # None for finished text, which no user can stop.
-        self.stream_id = line.stream_id(stream) if in_stream else None
-        # The error that it raised, if running the turn again would only raise it again.
-        self.lasting_error: Exception | None = None
-        self._line = line
-        self._stream = stream
+        self._outlet = outlet
+        self._driver, self._delivery = outlet.driver, outlet.driver.delivery
+        self._replay = replay
         self._options = options
-        self._record = line.journal.streams[stream]
-        self._replaying = self._record.ending is not None
-        self._sender = Sender(line, outbox, stream, options, in_stream=in_stream)
-        self._composer = self._sender.composer
+        self._in_stream = in_stream
+        self._state: Literal["new", "open", "closed", "leaving", "left"] = "new"
+        # None while it may be a reply that has gone out before. Its parts are held until then.
+        self._name: str | None = None
+        self._held: list[str | Status] = []
+        self._own_text = OwnText()
+        self._sources: list[SourceRead] = []
+        self._nested: list[str] = []
         self._block = asyncio.timeout(None)
-        self._sources: list[object] = []
-        self._state = "new"
         self._left = asyncio.Event()
-        # Text that an earlier worker sent and nobody can take back.
-        self._irrevocable = "" if self._replaying else self._sender.adopt()
-        self._unrecorded_error: Exception | None = None
-        self._cancelled = self._stopped_by_user = False
         self._result: StreamResult | None = None
+        # The error that came out of its block.
+        self.error: Exception | None = None
 
     @property
     def result(self) -> StreamResult:
@@ -59,61 +79,54 @@ class LiveReply:
             raise RuntimeError("reply.result is set once the `async with` block has ended")
         return self._result
 
+    @property
+    def said_something(self) -> bool:
+        return self._result is not None and bool(self._result.messages or self._result.deferred)
+
     async def append(self, text: str) -> None:
         """Add tokens to the body."""
         if not isinstance(text, str):
             raise TypeError(f"append takes a str, not {type(text).__name__}; see reply.pipe")
-        self._push(text)
+        self._push(text, own=True)
         await asyncio.sleep(0)
 
     async def status(self, text: str, *, keep: bool = True, merge: Merge = "replace") -> None:
         """Replace the line under the body. Pass this method to an action as its callback."""
-        self._push(Status(text, keep, merge))
+        self._push(Status(text, keep, merge), own=True)
         await asyncio.sleep(0)
 
     callback = status
 
-    async def pipe(self, source: sources.Source) -> None:
+    async def pipe(self, source: reading.Source) -> None:
         """Add everything that the source yields, and close it."""
-        if self._irrevocable and isinstance(source, sources.Resumable):
-            source.resume(self._irrevocable)
-            self._composer.push_delivered(self._irrevocable)
-            self._irrevocable = ""
-        self._sources.append(source)
         try:
-            with self._line.names.under(f"{self._stream}/{len(self._sources)}"):
-                await self._read(source)
+            if not self._takes_parts():
+                await self._skip(source)
+            elif is_literal(source) or not self._delivery.writer.durable:
+                await self._read(source, own=True)
+            else:
+                await self._read_once(source)
         finally:
-            if self._cancelled and isinstance(source, sources.Cancellable):
-                source.cancelled(flushed=self._options.on_cancel == "flush")
-            if self._composer.closed:
+            if self._state == "closed":
                 self._interrupt()
 
-    async def _read(self, source: sources.Source) -> None:
-        if not self._accepts_text():
-            if self._composer.closed:
-                self._interrupt(after=_CLEANUP_SECONDS)
-            await sources.close(source)
-            return
-        async with aclosing(sources.read(source)) as fragments:
-            in_a_row = 0
-            async for fragment in fragments:
-                self._push(fragment)
-                if self._composer.closed:
-                    self._interrupt(after=_CLEANUP_SECONDS)  # Not in the source's `finally`.
-                    return
-                if not (in_a_row := (in_a_row + 1) % _FRAGMENTS_IN_A_ROW):
-                    await asyncio.sleep(0)
+    async def join(self) -> None:
+        """Wait until the block has been left, if it was ever entered."""
+        if self._state != "new":
+            await self._left.wait()
 
     async def __aenter__(self) -> Self:
         if self._state != "new":
             raise RuntimeError("a reply can be entered only once")
+        if self._driver.closed:
+            raise TurnOver
         await self._block.__aenter__()
-        self._state = "open"
-        self._sending = self._sender.start()
-        self._sending.add_done_callback(lambda _: self._replaying or self._interrupt())
+        self._state, self._loop = "open", asyncio.get_running_loop()
         self._watching = asyncio.create_task(self._watch_cancel_event())
-        self._line.on_stream_start()
+        if self._replay.was_cancelled:
+            self._close()
+        elif not self._replay.candidates():
+            self._go_live()
         return self
 
     async def __aexit__(
@@ -122,135 +135,141 @@ class LiveReply:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> bool:
-        self._state = "finishing"
+        self._state = "leaving"
         try:
             await self._block.__aexit__(kind, error, traceback)
         except TimeoutError:
             error = None
         try:
             if error is None or isinstance(error, Exception):
-                await self._finish(error)
-                return error is None
-            return False  # Shutdown: no further call of any kind.
+                self.error = error
+                await self._finish(failed=error is not None)
+            elif self._name is not None:
+                self._driver.post(self._delivery.abandon, self._name)
+            return error is None
         finally:
             self._state = "left"
             self._left.set()
             self._watching.cancel()
-            self._sender.halt()
 
-    def stop(self) -> bool:
-        """Cancel it for the user. False if it is not running."""
-        running = self._state in ("open", "finishing") and not self._replaying
-        if running:
-            self._cancel(by_user=True)
-        return running
+    async def _finish(self, *, failed: bool) -> None:
+        script = Script(self._sources, self._own_text.digest(), self._nested)
+        replayed = self._replay.same_reply(script) if self._name is None else None
+        name = replayed or self._name or self._go_live()
+        self._driver.post(self._delivery.end, name, script, failed)
+        self._result, error = await self._driver.ask(lambda: self._driver.result(name))
+        self._outlet.names.note_done(name)
+        if replayed and not error and (stored := self._replay.hook_error(name)):
+            error = revive(stored)
+        if error and not failed:  # The source's own error comes first.
+            raise error
 
-    async def join(self) -> None:
-        """Wait until the block has been left, if it was ever entered."""
-        if self._state != "new":
-            await self._left.wait()
+    def _go_live(self) -> str:
+        name = self._name = self._replay.name_to_send_under()
+        driver, delivery = self._driver, self._delivery
+        script = Script(self._sources, "", self._nested)
 
-    def record_failure(self) -> None:
-        """The handler has gone on after this stream's error, so a rerun must take the same path."""
-        if self._unrecorded_error is not None:
-            self._sender.record_ending(self._outcome(self._unrecorded_error))
-            self._unrecorded_error = None
+        def closed() -> None:
+            with suppress(RuntimeError):  # The handler's loop is gone.
+                self._loop.call_soon_threadsafe(self._close)
 
-    async def _finish(self, source_error: Exception | None) -> None:
-        if source_error is not None and not self._composer.version and not self._replaying:
-            # It left no trace, so a turn that runs again may read it anew.
-            self._unrecorded_error = source_error
-            self._sender.halt()
-        else:
-            await self._deliver_the_rest(source_error)
-        async with self._line.lock:
-            self._line.budget.release(self._line.stream_id(self._stream))
-            await self._line.save()
-        if (ending := self._record.ending) is None:
+        def open_reply() -> None:
+            delivery.open(name, self._options, script, self._in_stream, driver.budget.clock())
+            driver.watch(name, closed)
+
+        driver.post(open_reply)
+        for part in self._held:
+            driver.post(delivery.push, name, part)
+        return name
+
+    async def _read_once(self, source: reading.Source) -> None:
+        """Reads the source, unless an earlier run has."""
+        facts, position = [self._own_text.digest(), *facts_of(source)], len(self._sources)
+        before = digest(*facts)
+        if self._name is None and (earlier := self._replay.same_source(position, before)):
+            self._sources.append(earlier)
+            self._held.clear()  # It went out with that source's text.
+            await reading.abandon(source)
+            if earlier.error:
+                raise revive(earlier.error)
             return
-        self._result = StreamResult(
-            text="\n\n".join(part for part in (ending["body"], ending["footer"]) if part),
-            body=ending["body"],
-            messages=[SentMessage(m.message_id, m.text) for m in self._record.messages],
-            strategy=ending["strategy"],
-            statuses=list(ending["statuses"]),
-            cancelled=ending["cancelled"],
-            stopped_by_user=ending["stopped_by_user"],
-            deferred=bool(self._line.journal.queued(self._stream)),
-        )
-        if ending["error"]:
-            self.lasting_error = source_error or self._sender.hook_error or revive(ending["error"])
-            if source_error is None:
-                raise self.lasting_error
-
-    async def _deliver_the_rest(self, source_error: Exception | None) -> None:
-        if self._irrevocable:
-            self._composer.push_delivered(self._irrevocable)
-        if self._irrevocable or self._sender.keeps_old_text:
-            self._composer.push(Notice(self._line.notices.cut_off))
-        if not self._replaying:
-            self._end(source_error)
+        name = self._name or self._go_live()
+        self._sources.append(SourceRead((before,)))
+        error = None
         try:
-            await asyncio.shield(self._sending)
-        except Exception:
-            if source_error is None:
-                raise
+            with self._outlet.names.collecting(self._nested):
+                await self._read(source, await self._delivered_part(name))
+        except Exception as raised:
+            error = store_error(raised, self._delivery.writer.redact)
+            raise
+        finally:
+            self._sources[position] = SourceRead((before, digest(*facts)), error)
 
-    def _end(self, error: Exception | None = None) -> None:
-        discard = self._cancelled and self._options.on_cancel == "discard"
-        for source in self._sources if discard else ():
-            if isinstance(source, sources.Cancellable):
-                source.cancelled(flushed=False)
-        self._sender.finish(self._outcome(error), discard=discard)
+    async def _delivered_part(self, name: str) -> str:
+        async def skip() -> str:
+            return self._delivery.skip_sent_text(name)
 
-    def _outcome(self, error: Exception | None) -> dict[str, object]:
-        return {
-            "error": None if error is None else describe(error),
-            "cancelled": self._cancelled,
-            "stopped_by_user": self._stopped_by_user,
-        }
+        return await self._driver.ask(skip) if self._outlet.names.is_recorded(name) else ""
 
-    def _accepts_text(self) -> bool:
-        if self._state != "open":
+    async def _read(
+        self, source: reading.Source, delivered: str = "", *, own: bool = False
+    ) -> None:
+        texts = self._delivery.writer.texts
+        if isinstance(source, ResumableSource):
+            parts = source.parts(delivered)
+        elif delivered:  # Nobody can know whether it would go on from there.
+            self._push(Notice(texts.cut_off))
+            await reading.abandon(source)
+            return
+        else:
+            parts = reading.read(source, tool_status=texts.using_tool)
+        async with aclosing(parts):
+            in_a_row = 0
+            async for part in parts:
+                self._push(part, own=own and self._delivery.writer.durable)
+                if self._state == "closed":
+                    self._interrupt(after=_CLEANUP_SECONDS)  # Not in the source's `finally`.
+                    return
+                if not (in_a_row := (in_a_row + 1) % _FRAGMENTS_IN_A_ROW):
+                    await asyncio.sleep(0)
+
+    async def _skip(self, source: reading.Source) -> None:
+        self._interrupt(after=_CLEANUP_SECONDS)
+        await reading.abandon(source)
+
+    def _takes_parts(self) -> bool:
+        if self._state not in ("open", "closed"):
             raise RuntimeError("this reply is not open: use it inside its `async with` block")
         if self._options.cancel is not None and self._options.cancel.is_set():
             self._cancel()
-        return not (self._replaying or self._irrevocable or self._composer.closed)
+        return self._state == "open"
 
-    def _push(self, fragment: str | Status) -> None:
-        if self._accepts_text():
-            self._composer.push(fragment)
-            self._sender.wake.set()
-            if self._composer.closed:
-                self._interrupt()
+    def _push(self, part: Part, *, own: bool = False) -> None:
+        if isinstance(part, Usage):
+            self._outlet.on_usage(part)
+        elif self._takes_parts():
+            if own and isinstance(part, str | Status):
+                self._own_text.add(part)
+            if self._name is not None:
+                self._driver.post(self._delivery.push, self._name, part)
+            elif isinstance(part, str | Status):
+                self._held.append(part)
 
     async def _watch_cancel_event(self) -> None:
         if self._options.cancel is not None:
             await self._options.cancel.wait()
             self._cancel()
 
-    def _cancel(self, *, by_user: bool = False) -> None:
-        # Once the source has ended, only discarding can still change anything.
-        too_late = self._state == "finishing" and self._options.on_cancel == "flush"
-        if self._cancelled or self._replaying or too_late:
-            return
-        self._cancelled, self._stopped_by_user = True, by_user
-        if self._state == "finishing":
-            self._end()
-        self._composer.close(cut_short=True)
-        self._interrupt()
+    def _cancel(self) -> None:
+        if self._name is not None:
+            self._driver.post(self._delivery.cancel, self._name)
+            self._close()
+
+    def _close(self) -> None:
+        if self._state == "open":
+            self._state = "closed"
+            self._interrupt()
 
     def _interrupt(self, after: float = 0.0) -> None:
-        if self._state == "open" and not self._block.expired():
-            self._block.reschedule(asyncio.get_running_loop().time() + after)
-
-
-def _check_against_target(line: Line, options: StreamOptions) -> None:
-    layout = line.layout(options.length_for(line.capabilities))
-    if options.cursor and not layout.fits(Document("x"), options.cursor):
-        raise ValueError(f"the cursor leaves no room in a message of {layout.max_length}")
-    if line.journal.durable:
-        try:
-            json.dumps(dict(options.send_options or {}))
-        except TypeError as error:
-            raise TypeError(f"send_options must be JSON: {error}") from None
+        if self._state == "closed" and not self._block.expired():
+            self._block.reschedule(self._loop.time() + after)

@@ -2,90 +2,90 @@
 
 import asyncio
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
-from typing import Any, Literal, Self, TypedDict
+from typing import Any, Concatenate, Literal, ParamSpec, Self, TypeVar, cast
 
-from driplet.chat.target import Capabilities, StreamTarget
-from driplet.delivery.events import Strategy
+from driplet.chat.target import Capabilities
 
-_CHOICES = {
-    "strategy": ("auto", "draft", "edit", "chunk", "buffer"),
-    "on_cancel": ("flush", "discard"),
-    "format": ("markdown", "plain"),
-}
-_TYPES: dict[str, type] = {
-    "cancel": asyncio.Event,
-    "typing": bool,
-    "cursor": str,
-    "can_stop": bool,
-    "keep_on_stop": bool,
-    "send_options": Mapping,
-    "draft_options": Mapping,
-}
-_COUNTS = ("max_length", "min_chunk_chars", "max_chunk_chars", "max_chunks")
-_LEAST_SECONDS = {"throttle": 0.0, "typing_interval": 0.01}
+Strategy = Literal["draft", "edit", "chunk", "buffer"]
+# Given an option's name and value, raises an error that names both.
+Check = Callable[[str, Any], None]
 
 
-class StreamKeywords(TypedDict, total=False):
-    """`StreamOptions` as keyword arguments, for type checkers."""
+def option(default: Any, check: Check) -> Any:
+    return field(default=default, metadata={"check": check})
 
-    strategy: Strategy | Literal["auto"]
-    throttle: float | None
-    cancel: asyncio.Event | None
-    on_cancel: Literal["flush", "discard"]
-    max_length: int | None
-    min_chunk_chars: int
-    max_chunk_chars: int | None
-    max_chunks: int | None
-    typing: bool
-    typing_interval: float | None
-    cursor: str
-    can_stop: bool
-    keep_on_stop: bool | None
-    send_options: Mapping[str, Any] | None
-    draft_options: Mapping[str, Any] | None
-    format: Literal["markdown", "plain"]
+
+def one_of(*choices: str) -> Check:
+    def check(name: str, value: Any) -> None:
+        if value not in choices:
+            raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+    return check
+
+
+def of_type(kind: type) -> Check:
+    def check(name: str, value: Any) -> None:
+        if not isinstance(value, kind):
+            raise TypeError(f"{name} must be of type {kind.__name__}, not {value!r}")
+
+    return check
+
+
+def whole_from(least: int, *also: object) -> Check:
+    def check(name: str, value: Any) -> None:
+        if value not in also and (type(value) is not int or value < least):
+            raise ValueError(f"{name} must be a whole number from {least} up, not {value!r}")
+
+    return check
+
+
+def number_from(least: float, unit: str = " of seconds") -> Check:
+    def check(name: str, value: Any) -> None:
+        if type(value) not in (int, float) or not least <= value < math.inf:
+            raise ValueError(f"{name} must be a number{unit} from {least:g} up, not {value!r}")
+
+    return check
 
 
 @dataclass(frozen=True, kw_only=True)
 class StreamOptions:
     """See docs/streaming.md. Where a default is None, the target decides."""
 
-    strategy: Strategy | Literal["auto"] = "auto"
-    throttle: float | None = None
-    cancel: asyncio.Event | None = None
-    on_cancel: Literal["flush", "discard"] = "flush"
-    max_length: int | None = None
-    min_chunk_chars: int = 160
-    max_chunk_chars: int | None = None
+    strategy: Strategy | Literal["auto"] = option(
+        "auto", one_of("auto", "draft", "edit", "chunk", "buffer")
+    )
+    throttle: float | None = option(None, number_from(0))
+    cancel: asyncio.Event | None = option(None, of_type(asyncio.Event))
+    on_cancel: Literal["flush", "discard"] = option("flush", one_of("flush", "discard"))
+    max_length: int | None = option(None, whole_from(1))
+    min_chunk_chars: int = option(160, whole_from(1))
+    max_chunk_chars: int | None = option(None, whole_from(1))
     # Here None means no cap, so "auto" asks for the target's.
-    max_chunks: int | Literal["auto"] | None = "auto"
-    typing: bool = True
-    typing_interval: float | None = None
-    cursor: str = ""
-    can_stop: bool = False
-    keep_on_stop: bool | None = None
-    send_options: Mapping[str, Any] | None = None
-    draft_options: Mapping[str, Any] | None = None
-    format: Literal["markdown", "plain"] = "markdown"
+    max_chunks: int | Literal["auto"] | None = option("auto", whole_from(1, "auto", None))
+    typing: bool = option(True, of_type(bool))
+    typing_interval: float | None = option(None, number_from(0.01))
+    cursor: str = option("", of_type(str))
+    can_stop: bool = option(False, of_type(bool))
+    keep_on_stop: bool | None = option(None, of_type(bool))
+    send_options: Mapping[str, Any] | None = option(None, of_type(Mapping))
+    draft_options: Mapping[str, Any] | None = option(None, of_type(Mapping))
+    format: Literal["markdown", "plain"] = option("markdown", one_of("markdown", "plain"))
 
     def __post_init__(self) -> None:
-        for option in fields(self):
-            value = getattr(self, option.name)
-            if value is not option.default:
-                _check(option.name, value)
+        for each in fields(self):
+            if (value := getattr(self, each.name)) is not each.default:
+                each.metadata["check"](each.name, value)
 
     def changed(self, keywords: Mapping[str, Any]) -> Self:
         """A copy with these options, and a helpful error for a misspelt one."""
-        for name in keywords.keys() - vars(self).keys():
-            hint = "".join(f"; did you mean {m!r}?" for m in get_close_matches(name, vars(self), 1))
+        known = [each.name for each in fields(self)]
+        for name in keywords.keys() - known:
+            hint = "".join(f"; did you mean {m!r}?" for m in get_close_matches(name, known, 1))
             raise TypeError(f"unknown stream option {name!r}{hint}")
-        return type(self)(**{**vars(self), **keywords})
-
-    def length_for(self, capabilities: Capabilities) -> int:
-        return min(self.max_length or capabilities.max_text_length, capabilities.max_text_length)
+        return replace(self, **keywords)
 
     def throttle_for(self, strategy: Strategy, capabilities: Capabilities) -> float:
         choices = (self.throttle, capabilities.throttle, 0.4 if strategy == "draft" else 1.0)
@@ -95,30 +95,43 @@ class StreamOptions:
         return capabilities.max_chunks if self.max_chunks == "auto" else self.max_chunks
 
 
-def _check(name: str, value: Any) -> None:
-    if name in _CHOICES and value not in _CHOICES[name]:
-        raise ValueError(f"{name} must be one of {', '.join(_CHOICES[name])}, not {value!r}")
-    if name in _TYPES and not isinstance(value, _TYPES[name]):
-        raise TypeError(f"{name} must be of type {_TYPES[name].__name__}, not {value!r}")
-    if name == "max_chunks" and value in (None, "auto"):
-        return
-    if name in _COUNTS and (type(value) is not int or value < 1):
-        raise ValueError(f"{name} must be a whole number from 1 up, not {value!r}")
-    if name in _LEAST_SECONDS:
-        least = _LEAST_SECONDS[name]
-        if type(value) not in (int, float) or not least <= value < math.inf:
-            raise ValueError(f"{name} must be a number of seconds from {least:g} up, not {value!r}")
-
-
-def supports(target: StreamTarget, method: str) -> bool:
-    return callable(getattr(target, method, None))
-
-
-def resolve_strategy(requested: Strategy | Literal["auto"], target: StreamTarget) -> Strategy:
+def resolve_strategy(
+    requested: Strategy | Literal["auto"], capabilities: Capabilities, methods: Collection[str]
+) -> Strategy:
     """The requested strategy, or the nearest one below it that the target can do."""
-    streaming = target.capabilities.streaming
-    if requested in ("auto", "draft") and streaming == "draft" and supports(target, "draft"):
+    streaming = capabilities.streaming
+    if requested in ("auto", "draft") and streaming == "draft" and "draft" in methods:
         return "draft"
-    if requested in ("auto", "draft", "edit") and streaming != "none" and supports(target, "edit"):
+    if requested in ("auto", "draft", "edit") and streaming != "none" and "edit" in methods:
         return "edit"
     return "buffer" if requested == "buffer" else "chunk"
+
+
+# The rest lets a function take `**keywords` and still be checked against the one declaration above.
+P = ParamSpec("P")
+First = TypeVar("First")
+Second = TypeVar("Second")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class OptionsOrKeywords(StreamOptions):
+    """Only a signature: one `StreamOptions`, keywords that change it, or both."""
+
+    options: StreamOptions | None = None
+
+
+def then_takes(
+    signature: Callable[P, object],
+) -> Callable[[Callable[Concatenate[First, ...], R]], Callable[Concatenate[First, P], R]]:
+    """After its first argument, the function takes the arguments of `signature`."""
+    return lambda function: cast(Any, function)
+
+
+def after_two_takes(
+    signature: Callable[P, object],
+) -> Callable[
+    [Callable[Concatenate[First, Second, ...], R]], Callable[Concatenate[First, Second, P], R]
+]:
+    """After its first two arguments, the function takes the arguments of `signature`."""
+    return lambda function: cast(Any, function)

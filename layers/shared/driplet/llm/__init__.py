@@ -1,6 +1,7 @@
 """Language models: four APIs that take the same request and give the same events."""
 
 from driplet.llm.base import (
+    DEFAULT_MAX_TOKENS,
     ChatMessage,
     End,
     EndReason,
@@ -24,6 +25,7 @@ from driplet.llm.providers import open_model
 from driplet.llm.reasoning import DEFAULT_THINK_TAGS, hide_reasoning
 
 __all__ = [
+    "DEFAULT_MAX_TOKENS",
     "DEFAULT_THINK_TAGS",
     "AICutOffError",
     "AIError",

@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+DEFAULT_MAX_TOKENS = 8192
 EndReason = Literal["stop", "length", "tool_calls", "refusal"]
 
 
@@ -52,7 +53,7 @@ class Request:
     tools: Sequence[ToolSpec] = ()
     # False keeps the tools declared, as a history with calls in it requires, but forbids calls.
     allow_tools: bool = True
-    max_tokens: int = 2048
+    max_tokens: int = DEFAULT_MAX_TOKENS
     temperature: float | None = None
     # Seconds in which the model makes no progress. Keep-alive pings are not progress.
     timeout: float = 60.0

@@ -12,7 +12,6 @@ import threading
 from collections.abc import Callable, Mapping
 from functools import cache, wraps
 from pathlib import Path
-from string import Template
 from typing import Any
 
 import boto3
@@ -54,7 +53,7 @@ class LocalAws:
         definition = project / resources["StateMachine"]["Properties"]["DefinitionUri"]
         self.state_machine = self.client("stepfunctions").create_state_machine(
             name=self.name,
-            definition=Template(definition.read_text()).safe_substitute(WorkerArn=self._worker_arn),
+            definition=definition.read_text().replace("${WorkerArn}", self._worker_arn),
             roleArn=f"arn:aws:iam::{_ACCOUNT}:role/{self.name}",
         )["stateMachineArn"]
 

@@ -5,8 +5,9 @@ import threading
 from pathlib import Path
 
 from driplet.bot.context import Context
-from driplet.bot.router import Bot
+from driplet.bot.router import Bot, Route
 from driplet.channels.registry import switched_on
+from driplet.chat.incoming import Message
 from driplet.runtime.bot_code import drop_bytecode, entry_file, file_versions, new_module
 from driplet.runtime.services import Services
 from driplet.runtime.settings import SettingError
@@ -38,8 +39,12 @@ def load_bot(path: Path) -> Bot:
 class _BrokenBot(Bot):
     """Fails every turn, so that users get an apology and the owner a failure record."""
 
-    async def handle(self, ctx: Context) -> None:
-        raise BotNotLoaded("the bot's file did not load; see the error logged at start")
+    def route(self, message: Message) -> tuple[Route, None]:
+        return Route(_fail), None
+
+
+async def _fail(ctx: Context) -> None:
+    raise BotNotLoaded("the bot's file did not load; see the error logged at start")
 
 
 class BotFile:
@@ -69,6 +74,7 @@ class BotFile:
 def start_bot(services: Services, path: Path) -> BotFile:
     """Load at start all that the first reply would otherwise wait for."""
     services.http()
+    services.bot_loop  # noqa: B018
     for name in switched_on(services.settings):
         try:
             services.channel(name)

@@ -4,31 +4,49 @@ import asyncio
 import logging
 import math
 from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from functools import partial
+from typing import NoReturn
 
 from driplet.bot.router import Bot
+from driplet.chat.incoming import Event
 from driplet.chat.target import StreamTarget
-from driplet.runtime.merging import MAX_MERGED, is_plain, next_turn
-from driplet.runtime.services import Services
-from driplet.runtime.turn import Turn
-from driplet.store.inbox import Waiting
-from driplet.store.lease import Busy, Lease, LeaseLost, acquire
+from driplet.delivery.budget import LedgerStore, MemoryLedgerStore, StoreUnavailable
+from driplet.delivery.racing import first_of
+from driplet.runtime.broadcast import DEAD_SECONDS, Broadcast
+from driplet.runtime.merging import MAX_MERGED, is_plain, merged, next_turn
+from driplet.runtime.services import TIMER, Services
+from driplet.runtime.settings import SettingError
+from driplet.runtime.surroundings import Deployed
+from driplet.runtime.telemetry import logging_turn
+from driplet.store.archive import FailedTurn
+from driplet.store.inbox import MESSAGE_LIFETIME, InboxFull, Waiting, arrival_of, key_of
+from driplet.store.lease import Busy, Lease, acquire
+from driplet.store.ledgers import TableLedgerStore
+from driplet.store.table import ConditionFailed, NewerFormat
+from driplet.store.turn_store import TurnStore
+from driplet.turn.handle import Assignment, Plan
+from driplet.turn.run import MAX_ATTEMPTS, Turn
+from driplet.turn.store import LeaseLost
 
 logger = logging.getLogger(__name__)
 
 # How often the head is read. It bounds the time from a stop request to the model's closing.
 WATCH_SECONDS = 0.4
-_HANDOVER_SECONDS = 30.0
+# Time for a platform to answer the last call.
+_HANDOVER_SECONDS = 75.0
 _LONGEST_DEBOUNCE = 15.0
 # With `give_up`, a turn that was started this often is the one that kills workers.
 _ATTEMPTS_BEFORE_GIVING_UP = 5
-MAX_ATTEMPTS = 8
+# A lease also runs out while the table is down. Its holder gets this long to renew it.
+_RENEWAL_GRACE = 3.0
 
 
 @dataclass(frozen=True)
 class Job:
     conversation: str
-    # The message that this execution was started for. It keeps coming back until that is answered.
+    # The event that this execution was started for. It keeps coming back until that is answered.
     entry: str
     seconds_left: float
     # The state machine has run out of retries.
@@ -37,97 +55,192 @@ class Job:
 
 async def run_job(services: Services, bot: Bot, job: Job) -> int:
     """Returns the seconds to wait before running it again, or 0 if it is done."""
-    lease = await acquire(services.table, job.conversation, job.entry)
-    if isinstance(lease, Busy):
-        return _whole(lease.until - services.clock()) if job.entry in lease.entries else 0
+    entry, is_timer = job.entry.removeprefix(TIMER), job.entry.startswith(TIMER)
+    is_web, age = job.conversation.startswith("web:"), services.clock() - arrival_of(entry)
+    if is_timer and age < 0:
+        return _whole(-age)
+    if is_web and not is_timer and age < DEAD_SECONDS:  # The chat function is answering it.
+        return _whole(DEAD_SECONDS - age)
     try:
-        return await Runner(services, bot, lease, job.seconds_left).answer_inbox(job.give_up)
+        if is_timer:
+            await services.inbox.release(job.conversation, entry)
+        lease = await take_lease(services, job.conversation, job.entry)
+        if isinstance(lease, Busy):
+            wait = max(lease.until - services.clock(), _patience(age))
+            return _whole(wait) if entry in lease.entries else 0
+        runner = Runner(services, bot, lease, job.seconds_left, give_up=job.give_up)
+        # A web instance that waits for its turn must be able to take the lease at once.
+        return await runner.answer_inbox(keep_others_out=not is_web)
+    except (StoreUnavailable, InboxFull) as error:
+        logger.warning("Waiting for the table: %s", error)
+        return _whole(_patience(age))
     except LeaseLost as lost:
         logger.warning("Stopped: %s", lost)
         return 1
 
 
+async def take_lease(services: Services, conversation: str, holder: str) -> Lease | Busy:
+    lease = await acquire(services.table, conversation, holder, even_if_held=False)
+    if isinstance(lease, Busy) and lease.entries and lease.until <= services.clock():
+        await asyncio.sleep(_RENEWAL_GRACE)
+        return await acquire(services.table, conversation, holder)
+    return lease
+
+
 class Runner:
-    def __init__(self, services: Services, bot: Bot, lease: Lease, seconds_left: float) -> None:
+    def __init__(
+        self,
+        services: Services,
+        bot: Bot,
+        lease: Lease,
+        seconds_left: float,
+        *,
+        give_up: bool = False,
+    ) -> None:
         self._services = services
         self._bot = bot
         self._lease = lease
+        self._give_up = give_up
         now = services.clock()
-        self._handover_at = now + seconds_left - min(_HANDOVER_SECONDS, seconds_left / 5)
+        self._deadline = now + seconds_left - min(_HANDOVER_SECONDS, seconds_left / 5)
         # A later turn is better off with a new invocation's whole time.
-        self._last_start = now + seconds_left / 2
+        self._last_start = now + seconds_left / 5
 
-    async def answer_inbox(self, give_up: bool) -> int:
-        lease = self._lease
-        max_attempts = _ATTEMPTS_BEFORE_GIVING_UP if give_up else MAX_ATTEMPTS
+    async def answer_inbox(self, *, keep_others_out: bool) -> int:
+        lease, clock = self._lease, self._services.clock
         while lease.entries or not await lease.release_if_idle():
-            if self._services.clock() > self._last_start:
+            if clock() > self._last_start:
                 await lease.release()
                 return 1
-            if wait := await self.answer_next(max_attempts):
-                await lease.release(wake_at=self._services.clock() + wait)
+            try:
+                wait = await self.answer_next()
+            except (StoreUnavailable, SettingError, NewerFormat):
+                raise  # Mending the deployment mends these, and then nothing is lost.
+            except Exception as error:
+                if not self._give_up:
+                    raise
+                logger.exception("This turn keeps breaking the worker")
+                reason = f"the worker could not process it ({type(error).__name__})"
+                await self._discard(lease.turn or lease.entries[:1], reason)
+                continue
+            if wait:
+                await lease.release(wake_at=clock() + wait if keep_others_out else 0.0)
                 return _whole(wait)
         return 0
 
-    async def answer_next(
-        self, max_attempts: int = MAX_ATTEMPTS, target: StreamTarget | None = None
-    ) -> float:
-        """Run the oldest turn. Returns the seconds until it should run again, or 0 if it ended."""
-        messages = await self._gather_turn()
-        if not messages:
-            return 0.0
-        entries = await self._lease.read_journal()
-        turn = Turn(self._services, self._bot, self._lease, messages, entries, target)
-        running = asyncio.create_task(turn.run(max_attempts))
-        watching = asyncio.create_task(self._watch(turn))
-        try:
-            await asyncio.wait([running, watching], return_when=asyncio.FIRST_COMPLETED)
-            if running.done():
-                return running.result()
-            watching.result()
-            await turn.hand_over(running)
-            logger.info("Handing the turn over before the function's deadline")
-            return 1.0
-        finally:
-            running.cancel()
-            watching.cancel()
-            await asyncio.gather(running, watching, return_exceptions=True)
+    async def answer_next(self, own: Broadcast | None = None) -> float:
+        """Run the oldest turn. Returns the seconds until it should run again, or 0 if it ended.
 
-    async def _watch(self, turn: Turn) -> None:
-        """Returns at the deadline, and raises if the lease is lost."""
-        while self._services.clock() < self._handover_at:
+        `own` is for the web message whose reader this process holds.
+        """
+        if not (waiting := await self._gather_turn()):
+            return 0.0
+        event, key = merged([each.event for each in waiting]), key_of(waiting[0].entry)
+        plan, broadcast = self._bot.plan(event), own if own and own.key == key else None
+        async with AsyncExitStack() as stack:
+            stack.enter_context(logging_turn(key))
+            if event.address.channel == "web" and broadcast is None:
+                has_hooks = bool(plan.before_send)
+                broadcast = Broadcast(
+                    self._services, self._lease.conversation, key, has_hooks=has_hooks
+                )
+                if not await self._lease.insist(broadcast.take_over):
+                    return DEAD_SECONDS
+                await stack.enter_async_context(broadcast.on_air())
+            try:
+                return await self._run_turn(waiting, event, plan, broadcast)
+            except ConditionFailed:  # The webhook has withdrawn the message.
+                await self._lease.reload_inbox()
+                return 0.0
+
+    async def _run_turn(
+        self, waiting: Sequence[Waiting], event: Event, plan: Plan, broadcast: Broadcast | None
+    ) -> float:
+        services, lease, address = self._services, self._lease, event.address
+        key, *others = (key_of(each.entry) for each in waiting)
+        if others:
+            logger.info("Messages merged", extra={"merged": others})
+        target: StreamTarget
+        ledger: LedgerStore
+        if broadcast is None:
+            target = services.channel(address.channel).target(address)
+            ledger = TableLedgerStore(services.table, address.chat)
+        else:
+            target, ledger = broadcast.bubble, MemoryLedgerStore()
+        days = services.settings.number("HISTORY_DAYS")
+        turn = await Turn.open(
+            Assignment(key, event, arrival_of(waiting[0].entry), plan, target),
+            TurnStore(services.table, lease, waiting, ledger, days),
+            Deployed(services, lease, key, address.channel, broadcast),
+        )
+        self._obey_stops(turn, waiting[-1])
+        max_attempts = _ATTEMPTS_BEFORE_GIVING_UP if self._give_up else MAX_ATTEMPTS
+        return await first_of(
+            turn.run(self._deadline, max_attempts), self._watch(turn, waiting[-1])
+        )
+
+    async def _watch(self, turn: Turn, asked: Waiting) -> NoReturn:
+        """Raises if the lease is lost."""
+        while True:
             await asyncio.sleep(WATCH_SECONDS)
             await self._lease.check()
-            turn.obey_stops()
+            self._obey_stops(turn, asked)
+
+    def _obey_stops(self, turn: Turn, asked: Waiting) -> None:
+        for stop in self._lease.stops:
+            if stop.applies_to(asked):
+                turn.stop(stop.name, stop.stream_id)
 
     async def _gather_turn(self) -> list[Waiting]:
-        lease, clock = self._lease, self._services.clock
+        lease, clock, bot = self._lease, self._services.clock, self._bot
         if lease.turn:
             return await self._load(lease.turn)
+        # Alone, a message that breaks the worker cannot take another with it.
+        most = 1 if self._give_up else MAX_MERGED
         patience_ends = clock() + _LONGEST_DEBOUNCE
-        while messages := next_turn(await self._load(lease.entries[:MAX_MERGED]), self._bot):
-            quiet_at = min(messages[-1].arrived_at + self._bot.debounce, patience_ends)
-            if not (self._bot.debounce and is_plain(messages[0].message)) or quiet_at <= clock():
+        while waiting := next_turn(await self._load(lease.entries[:most]), bot):
+            quiet_at = min(arrival_of(waiting[-1].entry) + bot.debounce, patience_ends)
+            if not (bot.debounce and is_plain(waiting[0].event)) or quiet_at <= clock():
                 break
             await asyncio.sleep(quiet_at - clock() + 0.001)
             await lease.check()
             await lease.reload_inbox()
-        return messages
+        return waiting
 
     async def _load(self, entries: Sequence[str]) -> list[Waiting]:
-        """The messages, if all are still to be answered. Otherwise the others are cleared away."""
-        lease = self._lease
-        found = await lease.insist(lambda: self._services.inbox.load(lease.conversation, entries))
-        if len(found) == len(entries):
+        """The events, if all are still to be answered. Otherwise the others are cleared away."""
+        lease, inbox = self._lease, self._services.inbox
+        found = await lease.insist(partial(inbox.load, lease.conversation, entries))
+        stale = sorted(set(entries) - {each.entry for each in found})
+        if not stale:
             return found
+        expired = [
+            e for e in stale if self._services.clock() - arrival_of(e) >= MESSAGE_LIFETIME - 1
+        ]
+        if expired:
+            await self._discard(lease.turn or expired, "no worker ran for as long as it was stored")
+            return []
         # A crash came between marking messages as answered and ending their turn, or a
         # redelivery raced with that. The marks are written last, so the turn is complete.
-        stale = set(entries) - {waiting.entry for waiting in found}
         if lease.turn:
-            marks = self._services.inbox.answered_items(found, keep_text=True)
-            await lease.insist(lambda: self._services.table.put_all(marks))
-        await lease.end_turn(lease.turn or list(stale))
+            await lease.insist(partial(inbox.mark_answered, lease.conversation, lease.turn))
+        await lease.end_turn(lease.turn or stale)
         return []
+
+    async def _discard(self, entries: Sequence[str], reason: str) -> None:
+        """End a turn that cannot be run, with a failure record."""
+        services, lease = self._services, self._lease
+        key, arrived_at = key_of(entries[0]), arrival_of(entries[0])
+        failed = FailedTurn(lease.conversation, key, entries, reason, arrived_at)
+        await lease.insist(partial(services.table.put, services.archive.failure_item(failed)))
+        await lease.insist(partial(services.inbox.mark_answered, lease.conversation, entries))
+        await lease.end_turn(entries)
+        services.emit({"TurnsFailed": 1}, lease.conversation.partition(":")[0])
+
+
+def _patience(age: float) -> float:
+    """Seconds between an execution's looks. Its history can hold about 2,700 of them."""
+    return min(max(age / 4, 2.0), 15.0 if age < 3600 else 600.0)
 
 
 def _whole(seconds: float) -> int:

@@ -8,6 +8,7 @@ import logging
 import math
 import os
 import random
+import threading
 import time
 from collections.abc import Mapping
 from functools import cached_property
@@ -19,21 +20,27 @@ from botocore.exceptions import ClientError
 
 from driplet.channels.base import Channel
 from driplet.channels.registry import missing_settings, open_channel
+from driplet.chat.incoming import Event
 from driplet.delivery.budget import Clock
 from driplet.runtime import telemetry
 from driplet.runtime.parameters import read_parameters, will_pass
 from driplet.runtime.settings import SettingError, Settings
 from driplet.store.archive import Archive
-from driplet.store.inbox import Inbox, key_of
+from driplet.store.inbox import Inbox, InboxFull, key_of
 from driplet.store.table import Table, Transport, threaded
 
 if TYPE_CHECKING:
+    import ssl
+
     import httpx
 
     from driplet.llm import Model
+    from driplet.turn.bot_loop import BotLoop
 
 logger = logging.getLogger(__name__)
 
+# Starts the entry in a job's input if its event is held until it is due.
+TIMER = "due:"
 SECRETS_MAX_AGE = 120.0
 # Within the webhook's timeout. Past it, the platform or the state machine tries again.
 _FIRST_READ_SECONDS = 6.0
@@ -49,13 +56,15 @@ _AWS = Config(
 
 
 class Services:
-    """Use one instance on one event loop only: its connections belong to that loop."""
+    """Use it on one event loop. Only `model` and the settings are also for the bot's loop."""
 
     def __init__(self, environ: Mapping[str, str] = os.environ, clock: Clock = time.time) -> None:
         self.clock = clock
+        # The worker is told by its event, since a template cannot make the two name each other.
+        self.state_machine = ""
         self._environ = environ
         self._secrets_read_at = -math.inf
-        self._http: httpx.AsyncClient | None = None
+        self._per_thread = threading.local()
         self._model: Model | None = None
         self._adopt(Settings(environ))
 
@@ -74,18 +83,26 @@ class Services:
 
     @property
     def archive(self) -> Archive:
-        return Archive(self.table, self.settings.number("HISTORY_DAYS"))
+        return Archive(self.table)
+
+    @cached_property
+    def bot_loop(self) -> BotLoop:
+        from driplet.turn.bot_loop import BotLoop  # The webhook never loads it.
+
+        return BotLoop(threaded=True)
 
     def aws_client(self, service: str) -> Any:
         return self._session.client(service, config=_AWS)
 
     def http(self) -> httpx.AsyncClient:
-        if self._http is None:
+        """One for each thread, because its connections belong to that thread's event loop."""
+        if not hasattr(self._per_thread, "http"):
             import httpx  # Slow to load, and most webhooks make no call.
 
             limits = httpx.Limits(max_connections=None, keepalive_expiry=50)
-            self._http = httpx.AsyncClient(limits=limits)
-        return self._http
+            self._per_thread.http = httpx.AsyncClient(limits=limits, verify=self._tls)
+        client: httpx.AsyncClient = self._per_thread.http
+        return client
 
     def channel(self, name: str) -> Channel:
         if name not in self._channels:
@@ -108,11 +125,21 @@ class Services:
             stack = self.settings.get("POWERTOOLS_SERVICE_NAME", "driplet")
             telemetry.emit_metrics(stack, amounts, channel)
 
-    async def start_job(self, conversation: str, entry: str) -> None:
-        """Starting it again does nothing, because the name is the same."""
+    async def accept(self, event: Event) -> str | None:
+        """Store an event, and return its entry unless it was answered."""
+        try:
+            return await self.inbox.accept(event)
+        except InboxFull as full:
+            # Their executions may all have ended. A new one an hour gets the inbox moving again.
+            hour = int(self.clock() // 3600)
+            await self.start_job(event.address.conversation, full.oldest_entry, f"-{hour}")
+            raise
+
+    async def start_job(self, conversation: str, entry: str, suffix: str = "") -> None:
+        """Starting it again does nothing, unless `suffix` makes its name another."""
         execution = {
-            "stateMachineArn": self.settings.require("DRIPLET_STATE_MACHINE"),
-            "name": key_of(entry),
+            "stateMachineArn": self.state_machine or self.settings.require("DRIPLET_STATE_MACHINE"),
+            "name": key_of(entry) + suffix,
             "input": json.dumps({"conversation": conversation, "entry": entry}),
         }
         try:
@@ -155,6 +182,12 @@ class Services:
     def _secrets_are_stale(self) -> bool:
         age = self.clock() - self._secrets_read_at
         return "DRIPLET_SECRETS_PATH" in self.settings and age > SECRETS_MAX_AGE
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        import httpx
+
+        return httpx.create_ssl_context()
 
     @cached_property
     def _session(self) -> Any:

@@ -38,6 +38,7 @@ METRIC_UNITS = {
     "UndeliveredMessages": "Count",
     "ModelInputTokens": "Count",
     "ModelOutputTokens": "Count",
+    "ModelCachedTokens": "Count",
     "ModelErrors": "Count",
     "RefusedSignatures": "Count",
     "WebhookErrors": "Count",

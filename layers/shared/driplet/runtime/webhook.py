@@ -4,24 +4,29 @@ import asyncio
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 from mangum import Mangum
 
-from driplet.channels.base import Channel
+from driplet.channels.base import Channel, Incoming
 from driplet.channels.registry import PLATFORMS
-from driplet.chat.incoming import Message, StopPress
+from driplet.chat.incoming import Message, SendReport, StopPress
+from driplet.runtime.admission import is_allowed, user_of
 from driplet.runtime.bodies import read_body, refusal
 from driplet.runtime.services import Services, start_services
 from driplet.runtime.settings import SettingError
 from driplet.runtime.telemetry import logging_turn
-from driplet.store.inbox import InboxFull, message_key
+from driplet.store.inbox import InboxFull, event_key
 
 logger = logging.getLogger(__name__)
 
 MAX_BODY_BYTES = 4 * 1024 * 1024
+# A platform that never delivers again tells the user of a failure after this long.
+_ONLY_CHANCE_SECONDS = 3.0
+_ONLY_CHANCE_TRIES = 3
 
 
 def webhook_handler() -> Mangum:
@@ -75,8 +80,18 @@ async def _answer(services: Services, name: str, request: Request) -> Response:
     except (ValueError, RecursionError):
         return refusal(400, "the body is not JSON, or is nested too deeply")
     intake = await channel.parse(payload)
-    await _take_all(services, intake.events)
-    return JSONResponse(intake.response or {"ok": True})
+    events = [event for event in intake.events if _is_welcome(services, event)]
+    await _take_all(services, events, take if PLATFORMS[name].redelivers else _take_or_withdraw)
+    response = intake.response if events or not intake.events else intake.response_if_unwelcome
+    return JSONResponse(response or {"ok": True})
+
+
+def _is_welcome(services: Services, event: Incoming) -> bool:
+    if not isinstance(event, Message) or is_allowed(services.settings, event):
+        return True
+    logger.info("Turn not admitted", extra={"verdict": "not_allowed", "user": user_of(event)})
+    services.emit({"TurnsCapped": 1}, event.channel)
+    return False
 
 
 def _configured(services: Services, name: str) -> Channel | None:
@@ -87,15 +102,20 @@ def _configured(services: Services, name: str) -> Channel | None:
         return None
 
 
-async def _take_all(services: Services, events: Sequence[Message | StopPress]) -> None:
+async def _take_all(
+    services: Services,
+    events: Sequence[Incoming],
+    take_one: Callable[[Services, Incoming], Awaitable[None]],
+) -> None:
     """In order within a conversation. One conversation's failure does not hold up another."""
     by_conversation = defaultdict(list)
     for event in events:
-        by_conversation[event.conversation].append(event)
+        place = event if isinstance(event, StopPress | SendReport) else event.address
+        by_conversation[place.conversation].append(event)
 
-    async def take_in_order(events: list[Message | StopPress]) -> None:
+    async def take_in_order(events: list[Incoming]) -> None:
         for event in events:
-            await take(services, event)
+            await take_one(services, event)
 
     takes = map(take_in_order, by_conversation.values())
     for outcome in await asyncio.gather(*takes, return_exceptions=True):
@@ -103,11 +123,26 @@ async def _take_all(services: Services, events: Sequence[Message | StopPress]) -
             raise outcome
 
 
-async def take(services: Services, event: Message | StopPress) -> None:
+async def take(services: Services, event: Incoming) -> None:
     """Safe to repeat, so a redelivery completes whatever a crash left undone."""
-    if isinstance(event, StopPress) or event.command == "stop":
+    if isinstance(event, SendReport):
+        await services.inbox.add_report(event)
+    elif isinstance(event, StopPress) or (isinstance(event, Message) and event.command == "stop"):
         await services.inbox.request_stop(event)
-    elif entry := await services.inbox.accept(event):
-        with logging_turn(message_key(event)):
-            await services.start_job(event.conversation, entry)
-            logger.info("Message accepted", extra={"channel": event.channel})
+    elif entry := await services.accept(event):
+        with logging_turn(event_key(event)):
+            await services.start_job(event.address.conversation, entry)
+            logger.info("Message accepted", extra={"channel": event.address.channel})
+
+
+async def _take_or_withdraw(services: Services, event: Incoming) -> None:
+    """A user who is told that it failed will ask again, so then it must not run after all."""
+    try:
+        async with asyncio.timeout(_ONLY_CHANCE_SECONDS):
+            for _ in range(_ONLY_CHANCE_TRIES - 1):
+                with suppress(Exception):
+                    return await take(services, event)
+            return await take(services, event)
+    except Exception:
+        if not isinstance(event, Message) or await services.inbox.withdraw(event):
+            raise

@@ -20,7 +20,7 @@ class WorkerFailed(Exception):
 
 
 class Worker:
-    """Takes {"conversation", "entry"}, and returns {"wait": seconds}, where 0 means done."""
+    """Takes {"conversation", "entry", "machine"}, and returns {"wait": seconds}; 0 is done."""
 
     def __init__(self, bot_file: Path) -> None:
         # One loop for the instance's life, so that connections are used again.
@@ -35,6 +35,7 @@ class Worker:
     async def _work(self, event: Mapping[str, Any], seconds_left: float) -> dict[str, int]:
         if not all(isinstance(event.get(name), str) for name in ("conversation", "entry")):
             raise WorkerFailed('the event must have "conversation" and "entry"')
+        self._services.state_machine = event.get("machine", "")
         job = Job(event["conversation"], event["entry"], seconds_left, "give_up" in event)
         with logging_turn(key_of(job.entry)):
             try:

@@ -6,7 +6,7 @@ import inspect
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Iterable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, aclosing
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol
 
 from driplet.chat.parts import Part, Status
 from driplet.sources import blocking, runs
@@ -29,20 +29,6 @@ Source = (
     | runs.AgentsRun
     | runs.PydanticRun
 )
-
-
-@runtime_checkable
-class Resumable(Protocol):
-    """A source that can go on from the text that a crashed worker had delivered."""
-
-    def resume(self, delivered: str) -> None: ...
-
-
-@runtime_checkable
-class Cancellable(Protocol):
-    """A source that wants to know when it was cancelled, and whether its text was kept."""
-
-    def cancelled(self, *, flushed: bool) -> None: ...
 
 
 async def read(source: Source, *, tool_status: str = "Using {tool}…") -> AsyncGenerator[Any]:

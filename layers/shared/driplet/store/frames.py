@@ -1,14 +1,13 @@
 """A web reply's frames, in numbered batches, so that any instance can follow it."""
 
-from collections.abc import Mapping, Sequence
+import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count
 
-from driplet.store.table import DAY, Table, millis, pack, seconds, unpack
+from driplet.channels.web import Frame
+from driplet.store.table import DAY, Item, Table, in_parts, millis, pack, seconds, unpack
 
-_PART_BYTES = 300_000
-
-Frame = Mapping[str, object]
+PREFIX = "frames#"
 
 
 @dataclass(frozen=True)
@@ -16,27 +15,30 @@ class Batch:
     number: int
     written_at: float
     frames: list[Frame]
+    # False while its parts are being written, and for good if its writer died then.
+    whole: bool
 
 
 class FrameLog:
     def __init__(self, table: Table, conversation: str, reply: str) -> None:
         self._table = table
         self._conversation = conversation
-        self._prefix = f"frames#{reply}#"
+        self._prefix = f"{PREFIX}{reply}#"
+        self._writer = secrets.token_hex(4)
 
     async def write(self, number: int, frames: Sequence[Frame]) -> None:
-        body = pack(frames)
-        starts = range(0, len(body), _PART_BYTES)
-        await self._table.put_all(
-            self._table.item(
-                (self._conversation, f"{self._prefix}{number:07d}#{part:02d}"),
+        """Raises `ConditionFailed` if another writer has taken this number."""
+        parts = in_parts(pack(frames))
+        for position, part in enumerate(parts):
+            item = self._table.item(
+                (self._conversation, f"{self._prefix}{number:07d}#{position:02d}"),
                 DAY,
                 written_at=millis(self._table.clock()),
-                parts=len(starts),
-                body=body[start : start + _PART_BYTES],
+                parts=len(parts),
+                writer=self._writer,
+                body=part,
             )
-            for part, start in enumerate(starts)
-        )
+            await self._table.put(item, "attribute_not_exists(pk) OR writer = :me", me=self._writer)
 
     async def last_written_at(self) -> float | None:
         first, last = self._prefix, f"{self._prefix}~"
@@ -46,14 +48,14 @@ class FrameLog:
         return None
 
     async def read(self, first: int = 0) -> list[Batch]:
-        """The batches from number `first` on that are whole."""
-        batches: list[Batch] = []
-        numbers, parts = count(first), list[bytes]()
+        """The batches from number `first` on."""
         start, end = f"{self._prefix}{first:07d}", f"{self._prefix}~"
+        by_number: dict[int, list[Item]] = {}
         async for item in self._table.query(self._conversation, start, end, page_size=1000):
-            parts.append(bytes(item["body"]))
-            if len(parts) == item["parts"]:
-                frames = unpack(b"".join(parts))
-                batches.append(Batch(next(numbers), seconds(item["written_at"]), frames))
-                parts = []
+            by_number.setdefault(int(item["sk"].split("#")[2]), []).append(item)
+        batches = []
+        for number, parts in by_number.items():
+            whole = len(parts) == parts[0]["parts"]
+            frames = unpack(b"".join(bytes(part["body"]) for part in parts)) if whole else []
+            batches.append(Batch(number, seconds(parts[0]["written_at"]), frames, whole))
         return batches

@@ -1,6 +1,6 @@
-"""A conversation's waiting messages and stop requests. The webhook writes these, with no lease.
+"""A conversation's waiting events, stop requests and reports. They are written with no lease.
 
-A message is an item of its own, which is also its dedupe mark. The conversation's head item lists
+An event is an item of its own, which is also its dedupe mark. The conversation's head item lists
 the waiting ones as entries, "<arrival in microseconds>-<key>", so that they sort by arrival.
 """
 
@@ -11,30 +11,31 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from driplet.chat.incoming import Message, StopPress
+from driplet.chat.incoming import Event, Message, SendReport, StopPress
+from driplet.store.event_shapes import EVENT
 from driplet.store.table import DAY, ConditionFailed, Item, Key, Table, pack, unpack
 
+MESSAGES = "message#"
 # WhatsApp redelivers for seven days.
 MESSAGE_LIFETIME = 9 * DAY
 MAX_WAITING = 200
 # Above every platform's own limit, and far below DynamoDB's.
 MAX_TEXT_CHARS = 40_000
 _MAX_STOPS = 50
+# Longer than a reply stays in the outbox.
+_REPORT_LIFETIME = 2 * DAY
 
 
 class InboxFull(Exception):
-    def __str__(self) -> str:
-        return f"{MAX_WAITING} messages are already waiting in this conversation"
+    def __init__(self, oldest_entry: str) -> None:
+        super().__init__(f"{MAX_WAITING} messages are already waiting in this conversation")
+        self.oldest_entry = oldest_entry
 
 
 @dataclass(frozen=True)
 class Waiting:
     entry: str
-    message: Message
-
-    @property
-    def arrived_at(self) -> float:
-        return int(self.entry.partition("-")[0]) / 1e6
+    event: Event
 
 
 @dataclass(frozen=True)
@@ -48,11 +49,16 @@ class Stop:
     entry: str = ""
     sent_at: float = 0.0
 
+    @property
+    def name(self) -> str:
+        return f"{self.stream_id}{self.key}{self.entry}"
+
     def applies_to(self, asked: Waiting) -> bool:
-        if self.sender not in (None, asked.message.sender):
+        message = asked.event
+        if not isinstance(message, Message) or self.sender not in (None, message.sender):
             return False
         # The platform's own clock tells a /stop that was delivered late.
-        in_order = self.entry > asked.entry and self.sent_at >= asked.message.sent_at
+        in_order = self.entry > asked.entry and self.sent_at >= message.sent_at
         return self.stream_id is not None or self.key == key_of(asked.entry) or in_order
 
 
@@ -60,13 +66,17 @@ def head_key(conversation: str) -> Key:
     return conversation, "head"
 
 
-def message_key(message: Message) -> str:
-    """Names the message's item, its execution, and its turn in the logs."""
-    return hashlib.sha256(f"{message.conversation}\n{message.id}".encode()).hexdigest()[:32]
+def event_key(event: Event) -> str:
+    """Names the event's item, its execution, and its turn in the logs."""
+    return hashlib.sha256(f"{event.address.conversation}\n{event.id}".encode()).hexdigest()[:32]
 
 
 def key_of(entry: str) -> str:
     return entry.partition("-")[2]
+
+
+def arrival_of(entry: str) -> float:
+    return int(entry.partition("-")[0]) / 1e6
 
 
 def waiting_entries(head: Item) -> list[str]:
@@ -82,30 +92,42 @@ class Inbox:
         self._table = table
         self._last_arrival = 0
 
-    async def accept(self, message: Message) -> str | None:
-        """Store a message, if need be again. Returns its entry, or None if it was answered."""
-        if len(message.text) > MAX_TEXT_CHARS:
-            message = replace(message, kind="unreadable", text="", command=None, argument="")
-        message = replace(message, quoted=message.quoted[:MAX_TEXT_CHARS])
-        item = await self._mark(message, body=pack(vars(message)))
+    async def accept(self, event: Event) -> str | None:
+        """Store an event, if need be again. Returns its entry, or None if it was answered."""
+        if entry := await self.hold(event):
+            await self._enlist(event.address.conversation, entry)
+        return entry
+
+    async def hold(self, event: Event, delay: float = 0.0) -> str | None:
+        """Store an event that arrives after `delay`. It takes no turn until it is released."""
+        item = await self._mark(event, delay, body=pack(EVENT.write(_within_limits(event))))
+        return None if item.get("answered") else str(item["entry"])
+
+    async def release(self, conversation: str, entry: str) -> None:
+        """Unless it has been answered or erased."""
+        item = await self._table.get(_item_key(conversation, key_of(entry)))
+        if item and not item.get("answered"):
+            await self._enlist(conversation, entry)
+
+    async def withdraw(self, event: Event) -> bool:
+        """Make sure that it never takes a turn. False if its turn has already begun."""
+        item = await self._mark(event)
         if item.get("answered"):
-            return None
-        entry: str = item["entry"]
+            return False
         try:
             await self._table.update(
-                head_key(message.conversation),
+                head_key(event.address.conversation),
                 MESSAGE_LIFETIME,
-                actions="ADD inbox :entries",
-                condition="attribute_not_exists(inbox) OR size(inbox) < :most"
-                " OR contains(inbox, :entry)",
-                read_back=False,
-                entries={entry},
-                entry=entry,
-                most=MAX_WAITING,
+                actions="DELETE inbox :entries",
+                condition="attribute_not_exists(turn) OR NOT contains(turn, :entry)",
+                entries={item["entry"]},
+                entry=item["entry"],
             )
         except ConditionFailed:
-            raise InboxFull from None
-        return entry
+            return False
+        withdrawn = self.answered_items([Waiting(item["entry"], event)], keep_text=False)
+        await self._table.put(withdrawn[0])
+        return True
 
     async def request_stop(self, request: Message | StopPress) -> None:
         if isinstance(request, StopPress):
@@ -116,6 +138,7 @@ class Inbox:
         await self.add_stop(request.conversation, stop)
 
     async def add_stop(self, conversation: str, stop: Stop) -> None:
+        stored = [stop.sender, stop.stream_id, stop.key, stop.entry, stop.sent_at]
         with suppress(ConditionFailed):  # Nothing is running.
             await self._table.update(
                 head_key(conversation),
@@ -123,50 +146,98 @@ class Inbox:
                 actions="ADD stops :stops",
                 condition="attribute_exists(inbox)"
                 " AND (attribute_not_exists(stops) OR size(stops) < :most)",
-                stops={json.dumps(list(vars(stop).values()))},
+                stops={json.dumps(stored)},
                 most=_MAX_STOPS,
             )
+
+    async def add_report(self, report: SendReport) -> None:
+        key = _report_key(report.conversation, report.tag)
+        await self._table.put(self._table.item(key, _REPORT_LIFETIME, sent_as=report.message_id))
+
+    async def find_report(self, conversation: str, tag: str) -> str | None:
+        return (await self._table.get(_report_key(conversation, tag))).get("sent_as")
 
     async def load(
         self, conversation: str, entries: Sequence[str], *, answered_too: bool = False
     ) -> list[Waiting]:
-        """The messages behind these entries that are still to be answered."""
-        keys = [_item_key(conversation, key_of(entry)) for entry in entries]
-        items = await asyncio.gather(*map(self._table.get, keys))
+        """The events behind these entries that are still to be answered."""
+        items = await self._items(conversation, entries)
         return [
-            Waiting(entry, _message(unpack(item["body"])))
+            Waiting(entry, _event(item))
             for entry, item in zip(entries, items, strict=True)
             if "body" in item and (answered_too or not item.get("answered"))
         ]
 
-    def answered_items(self, messages: Iterable[Waiting], *, keep_text: bool) -> list[Item]:
+    def answered_items(self, waiting: Iterable[Waiting], *, keep_text: bool) -> list[Item]:
         """Dedupe marks. Only a failed turn keeps its text, so that it can be retried."""
         return [
-            self._item(waiting.message, entry=waiting.entry, answered=True)
-            | ({"body": pack(vars(waiting.message))} if keep_text else {})
-            for waiting in messages
+            self._item(each.event, entry=each.entry, answered=True)
+            | ({"body": pack(EVENT.write(each.event))} if keep_text else {})
+            for each in waiting
         ]
 
-    async def _mark(self, message: Message, **attributes: bytes) -> Item:
-        """The message's item: this one, or the one that an earlier delivery stored."""
+    async def mark_answered(self, conversation: str, entries: Sequence[str]) -> None:
+        """Without reading the events, which keep their text."""
+        items = await self._items(conversation, entries)
+        await self._table.put_all(item | {"answered": True} for item in items if item)
+
+    async def _items(self, conversation: str, entries: Sequence[str]) -> list[Item]:
+        keys = [_item_key(conversation, key_of(entry)) for entry in entries]
+        return await asyncio.gather(*map(self._table.get, keys))
+
+    async def _enlist(self, conversation: str, entry: str) -> None:
+        try:
+            await self._table.update(
+                head_key(conversation),
+                MESSAGE_LIFETIME,
+                actions="ADD inbox :entries",
+                condition="attribute_not_exists(inbox) OR size(inbox) < :most"
+                " OR contains(inbox, :entry)",
+                read_back=False,
+                entries={entry},
+                entry=entry,
+                most=MAX_WAITING,
+            )
+        except ConditionFailed as failed:
+            raise InboxFull(waiting_entries(failed.item)[0]) from None
+
+    async def _mark(self, event: Event, delay: float = 0.0, **attributes: object) -> Item:
+        """The event's item: this one, or the one that an earlier delivery stored."""
         now = self._table.clock()
         self._last_arrival = max(round(now * 1e6), self._last_arrival + 1)
-        entry = f"{self._last_arrival:017d}-{message_key(message)}"
-        item = self._item(message, entry=entry, **attributes)
+        entry = f"{self._last_arrival + round(delay * 1e6):017d}-{event_key(event)}"
+        item = self._item(event, entry=entry, **attributes)
         try:
             await self._table.put(item, "attribute_not_exists(pk) OR expires <= :now", now=int(now))
         except ConditionFailed as failed:
             return failed.item
         return item
 
-    def _item(self, message: Message, **attributes: object) -> Item:
-        key = _item_key(message.conversation, message_key(message))
+    def _item(self, event: Event, **attributes: object) -> Item:
+        key = _item_key(event.address.conversation, event_key(event))
         return self._table.item(key, MESSAGE_LIFETIME, **attributes)
 
 
 def _item_key(conversation: str, key: str) -> Key:
-    return conversation, f"message#{key}"
+    return conversation, MESSAGES + key
 
 
-def _message(fields: Item) -> Message:
-    return Message(**{**fields, "photos": tuple(fields["photos"])})
+def _report_key(conversation: str, tag: str) -> Key:
+    return conversation, f"report#{tag}"
+
+
+def _within_limits(event: Event) -> Event:
+    if not isinstance(event, Message):
+        return event
+    if len(event.text) > MAX_TEXT_CHARS:
+        event = replace(event, kind="unreadable", text="", command=None, argument="")
+    return replace(event, quoted=event.quoted[:MAX_TEXT_CHARS])
+
+
+def _event(item: Item) -> Event:
+    if item["v"] == 1:
+        from driplet.store import format_1  # It loads the Markdown code; the webhook must not.
+
+        return format_1.event(unpack(item["body"]))
+    event: Event = EVENT.read(unpack(item["body"]))
+    return event

@@ -8,13 +8,15 @@ import json
 import secrets
 import zlib
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
 from driplet.delivery.budget import StoreUnavailable
 from driplet.store.inbox import MESSAGE_LIFETIME, Stop, head_key, stops_in, waiting_entries
-from driplet.store.table import ConditionFailed, Item, Table, millis, seconds
+from driplet.store.table import ConditionFailed, Item, Table, in_parts, millis, seconds
+from driplet.turn.store import LeaseLost
 
 LEASE_SECONDS = 30.0
 _RENEW_AFTER = 10.0
@@ -24,16 +26,12 @@ _CLOCK_MARGIN = 2.0
 _FENCED_GRACE = 120.0
 # The head is rewritten often, so a longer journal moves to pages that are written once.
 _MAX_TAIL_BYTES = 16_000
-_PAGE_BYTES = 300_000
+PAGES = "journal#"
 
 _HOLDER = "holder, fence, held_until"
 _TURN = "turn, journal_tail, journal_pages, journal_length"
 
 T = TypeVar("T")
-
-
-class LeaseLost(BaseException):
-    """Another worker may own the conversation. No `except Exception` in a handler swallows it."""
 
 
 @dataclass(frozen=True)
@@ -44,11 +42,17 @@ class Busy:
     entries: list[str]
 
 
-async def acquire(table: Table, conversation: str, holder: str) -> "Lease | Busy":
-    """`holder` names an execution. It runs one task at a time, so it may replace its own lease."""
+async def acquire(
+    table: Table, conversation: str, holder: str, *, even_if_held: bool = True
+) -> "Lease | Busy":
+    """`holder` names an execution. It runs one task at a time, so it may replace its own lease.
+
+    With `even_if_held`, another holder's lease is taken too, once it has run out.
+    """
     now, fence = table.clock(), secrets.token_hex(8)
     has_work = "attribute_exists(inbox)"
-    is_free = "attribute_not_exists(fence) OR held_until <= :now OR holder = :new_holder"
+    is_free = "attribute_not_exists(fence) OR holder = :new_holder"
+    is_free += " OR held_until <= :now" * even_if_held
     is_awake = "attribute_not_exists(wake_at) OR wake_at <= :now"
     try:
         head = await table.update(
@@ -79,45 +83,49 @@ class Lease:
         self._fence: str = head["fence"]
         self._held_until = seconds(head["held_until"])
         self._tail = zlib.decompress(bytes(head["journal_tail"])) if self.turn else b""
-        self._pages: list[str] = list(head.get("journal_pages", ()))
+        self.pages: list[str] = list(head.get("journal_pages", ()))
         self._length = int(head.get("journal_length", 0))
 
-    def guard(self, grace: float = 0.0) -> None:
-        if self._table.clock() >= self._held_until - _CLOCK_MARGIN + grace:
-            raise LeaseLost("the lease ran out")
+    @property
+    def is_surely_held(self) -> bool:
+        return self._table.clock() < self._held_until - _CLOCK_MARGIN
 
-    async def insist(self, operation: Callable[[], Awaitable[T]], grace: float = 0.0) -> T:
-        """Outlast throttling for as long as the lease does, and `grace` seconds more."""
-        delay = 0.05
-        while True:
-            self.guard(grace)
-            try:
-                return await operation()
-            except StoreUnavailable:
-                await asyncio.sleep(delay)
-                delay = min(2 * delay, 1.0)
+    async def confirm(self) -> None:
+        """A lease that has run out, in an outage or a freeze, may not have been taken yet."""
+        if not self.is_surely_held:
+            await self._write({})
+
+    async def insist(self, operation: Callable[[], Awaitable[T]]) -> T:
+        """Outlast an outage, for as long as this worker holds the lease."""
+
+        async def while_held() -> T:
+            await self.confirm()
+            return await operation()
+
+        return await _outlast_outage(while_held)
 
     async def check(self) -> None:
         """Keep the lease, and pick up stop requests."""
         due = self._table.clock() >= self._held_until - LEASE_SECONDS + _RENEW_AFTER
         self.stops = stops_in(await (self._write({}) if due else self._read()))
 
-    async def reload_inbox(self) -> None:
+    async def reload_inbox(self) -> list[str]:
         self.entries = waiting_entries(await self._read())
+        return self.entries
 
-    async def read_journal(self) -> list[list[Any]]:
-        reads = (partial(self._table.get, (self.conversation, page)) for page in self._pages)
+    async def read_journal(self) -> list[Any]:
+        reads = (partial(self._table.get, (self.conversation, page)) for page in self.pages)
         pages = await asyncio.gather(*map(self.insist, reads))
         lines = b"".join(zlib.decompress(bytes(page["body"])) for page in pages) + self._tail
         return [json.loads(line) for line in lines.splitlines()]
 
-    async def write_journal(self, turn: Sequence[str], entries: Sequence[Sequence[Any]]) -> None:
-        """Add entries to the journal of `turn`. The first write begins that turn."""
-        lines = (json.dumps(entry, separators=(",", ":")) + "\n" for entry in entries)
-        tail, pages = self._tail + "".join(lines).encode(), self._pages
+    async def write_journal(self, turn: Sequence[str], records: Sequence[Any]) -> None:
+        """Add JSON records to the journal of `turn`. The first write begins that turn."""
+        lines = (json.dumps(record, separators=(",", ":")) + "\n" for record in records)
+        tail, pages = self._tail + "".join(lines).encode(), self.pages
         if len(packed := zlib.compress(tail)) > _MAX_TAIL_BYTES:
             pages, tail, packed = pages + await self._write_pages(tail), b"", zlib.compress(b"")
-        length = self._length + len(entries)
+        length = self._length + len(records)
         await self._write(
             {
                 "turn": list(turn),
@@ -130,12 +138,15 @@ class Lease:
             " (attribute_not_exists(journal_length) OR journal_length <= :new_journal_length)",
             first=turn[0],
         )
-        self.turn, self._tail, self._pages, self._length = list(turn), tail, pages, length
+        self.turn, self._tail, self.pages, self._length = list(turn), tail, pages, length
 
     async def end_turn(self, entries: Sequence[str]) -> None:
         head = await self._write({}, f"DELETE inbox :done REMOVE {_TURN}", done=set(entries))
         self.entries = waiting_entries(head)
-        self.turn, self._tail, self._pages, self._length = [], b"", [], 0
+        pages = [{"pk": self.conversation, "sk": page} for page in self.pages]
+        self.turn, self._tail, self.pages, self._length = [], b"", [], 0
+        with suppress(StoreUnavailable):  # They expire anyway.
+            await self._table.delete_all(pages)
 
     async def release_if_idle(self) -> bool:
         """Let go only if the inbox is still empty. If it is not, `entries` has the news."""
@@ -150,21 +161,29 @@ class Lease:
         """Let go with work left. Nobody can take the lease before `wake_at`."""
         await self._write({"wake_at": millis(wake_at)}, f"REMOVE {_HOLDER}")
 
+    async def _insist_fenced(self, operation: Callable[[], Awaitable[T]]) -> T:
+        async def within_grace() -> T:
+            if self._table.clock() >= self._held_until + _FENCED_GRACE:
+                raise LeaseLost("the lease ran out")
+            return await operation()
+
+        return await _outlast_outage(within_grace)
+
     async def _write_pages(self, lines: bytes) -> list[str]:
         """Nobody reads a page until a fenced write names it."""
         items = [
             self._table.item(
-                (self.conversation, f"journal#{secrets.token_hex(8)}"),
+                (self.conversation, PAGES + secrets.token_hex(8)),
                 MESSAGE_LIFETIME,
-                body=zlib.compress(lines[start : start + _PAGE_BYTES]),
+                body=zlib.compress(part),
             )
-            for start in range(0, len(lines), _PAGE_BYTES)
+            for part in in_parts(lines)
         ]
-        await self.insist(lambda: self._table.put_all(items), _FENCED_GRACE)
+        await self._insist_fenced(lambda: self._table.put_all(items))
         return [item["sk"] for item in items]
 
     async def _read(self) -> Item:
-        head = await self.insist(lambda: self._table.get(self._key), _FENCED_GRACE)
+        head = await self._insist_fenced(lambda: self._table.get(self._key))
         self._require_fence(head)
         return head
 
@@ -182,7 +201,7 @@ class Lease:
             )
 
         try:
-            head = await self.insist(write, _FENCED_GRACE)
+            head = await self._insist_fenced(write)
         except ConditionFailed as failed:
             self._require_fence(failed.item)
             raise
@@ -193,3 +212,13 @@ class Lease:
         if head.get("fence") != self._fence:
             self._held_until = 0.0
             raise LeaseLost("another worker took the lease") from None
+
+
+async def _outlast_outage(operation: Callable[[], Awaitable[T]]) -> T:
+    delay = 0.05
+    while True:
+        try:
+            return await operation()
+        except StoreUnavailable:
+            await asyncio.sleep(delay)
+            delay = min(2 * delay, 1.0)

@@ -4,7 +4,7 @@ from driplet.delivery.ledger import Ledger, Stamp
 from driplet.store.table import DAY, ConditionFailed, Item, Table, millis, pack, seconds, unpack
 
 
-class TableShelf:
+class TableLedgerStore:
     def __init__(self, table: Table, chat: str) -> None:
         self._table = table
         self._key = (chat, "ledger")

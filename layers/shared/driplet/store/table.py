@@ -13,7 +13,7 @@ from botocore.exceptions import ClientError, ConnectionError, HTTPClientError
 
 from driplet.delivery.budget import Clock, StoreUnavailable
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DAY = 86_400
 
 Item = dict[str, Any]
@@ -28,6 +28,7 @@ _BUSY_CODES = (
 )
 _BATCH_WRITE_SIZE = 25
 _LARGEST_PAGE = 2000
+_PART_BYTES = 190_000
 _encode = TypeSerializer().serialize
 _decode = TypeDeserializer().deserialize
 
@@ -37,6 +38,10 @@ class ConditionFailed(Exception):
         super().__init__("the item was not as expected")
         # As it stands; empty if there is none.
         self.item = item
+
+
+class NewerFormat(ValueError):
+    """A newer Driplet than this one wrote the item."""
 
 
 def threaded(client: Any) -> Transport:
@@ -57,6 +62,11 @@ def pack(value: Any) -> bytes:
 
 def unpack(blob: Any) -> Any:
     return json.loads(zlib.decompress(bytes(blob)))
+
+
+def in_parts(blob: bytes) -> list[bytes]:
+    """Each fits an item, with room to spare."""
+    return [blob[start : start + _PART_BYTES] for start in range(0, len(blob), _PART_BYTES)]
 
 
 def millis(seconds: float) -> int:
@@ -141,12 +151,13 @@ class Table:
             resume = {"ExclusiveStartKey": answer["LastEvaluatedKey"]}
             page_size = min(4 * page_size, _LARGEST_PAGE)  # The reader evidently wants many.
 
-    async def put_all(self, items: Iterable[Item]) -> None:
-        await self._write_all([{"PutRequest": {"Item": _to_wire(item)}} for item in items])
+    async def put_all(self, items: Iterable[Item], *, delete: Iterable[Item] = ()) -> None:
+        keys = [_wire_key((item["pk"], item["sk"])) for item in delete]
+        puts: list[Item] = [{"PutRequest": {"Item": _to_wire(item)}} for item in items]
+        await self._write_all(puts + [{"DeleteRequest": {"Key": key}} for key in keys])
 
     async def delete_all(self, items: Iterable[Item]) -> None:
-        keys = [_wire_key((item["pk"], item["sk"])) for item in items]
-        await self._write_all([{"DeleteRequest": {"Key": key}} for key in keys])
+        await self.put_all((), delete=items)
 
     def is_current(self, item: Item) -> bool:
         """DynamoDB may keep an expired item readable for days."""
@@ -202,5 +213,5 @@ def _to_wire(item: Item) -> Item:
 def _from_wire(wire: Mapping[str, Any]) -> Item:
     item = {name: _decode(value) for name, value in wire.items()}
     if item.get("v", 0) > FORMAT_VERSION:
-        raise ValueError(f"an item has format {item['v']}, from a newer Driplet than this one")
+        raise NewerFormat(f"an item has format {item['v']}, from a newer Driplet than this one")
     return item

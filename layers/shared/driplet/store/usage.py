@@ -6,15 +6,22 @@ from contextlib import suppress
 from driplet.store.table import DAY, ConditionFailed, Table
 
 
-class Usage:
+class TurnCounts:
     """Turns per UTC day, for one user or for everyone."""
 
     def __init__(self, table: Table) -> None:
         self._table = table
 
-    async def count_turn(self, who: str) -> int:
-        item = await self._table.update(self._key(who), 2 * DAY, actions="ADD turns :one", one=1)
-        return int(item["turns"])
+    async def add(self, who: str, cap: int) -> int | None:
+        """Count a turn and return the new count, unless that would pass the cap."""
+        if cap > 0:
+            with suppress(ConditionFailed):
+                below = "attribute_not_exists(turns) OR turns < :cap"
+                item = await self._table.update(
+                    self._key(who), 2 * DAY, {}, "ADD turns :one", below, one=1, cap=cap
+                )
+                return int(item["turns"])
+        return None
 
     async def claim_notice(self, who: str, turn: str) -> bool:
         """True for just one turn a day: the one that tells this user about the cap."""

@@ -16,7 +16,7 @@ from driplet.local.bundle.files import BuildFailed, compile_all
 
 _LAYER_LIST = "layers/shared/requirements.txt"
 _BOT_LIST = "functions/requirements.txt"
-_NOT_DEPLOYED = ("cli", "local", "project", "testing.py")
+_NOT_DEPLOYED = ("cli", "local", "project", "testing")
 _OWN_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 # Lambda runs Amazon Linux 2023, which has glibc 2.34.
 _PLATFORMS = {"arm64": "aarch64-manylinux_2_34", "x86_64": "x86_64-manylinux_2_34"}

@@ -5,6 +5,8 @@ import json
 import time
 from typing import Any
 
+from driplet.chat.incoming import Message as Asked
+from driplet.chat.incoming import StopPress
 from driplet.local.simulators import Call, Chat, Message, Webhook
 from driplet.local.stack import Stack
 from driplet.runtime.services import Services
@@ -97,7 +99,7 @@ class Pane:
         """A chat cannot show that a turn has ended. The conversation's inbox can."""
         await asyncio.wait([delivery])
         intake = await self._services.channel(self.chat.sim.name).parse(json.loads(webhook.body))
-        for event in intake.events:
+        for event in (each for each in intake.events if isinstance(each, Asked | StopPress)):
             while waiting_entries(await self._services.table.get(head_key(event.conversation))):
                 await asyncio.sleep(_INBOX_POLL_SECONDS)
 

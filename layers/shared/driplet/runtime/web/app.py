@@ -14,6 +14,7 @@ from starlette.exceptions import HTTPException
 
 from driplet.bot.router import Bot
 from driplet.channels.inbound import with_command
+from driplet.channels.web import Frame
 from driplet.chat.incoming import Message
 from driplet.delivery.budget import StoreUnavailable
 from driplet.runtime.bodies import read_body, refusal
@@ -21,7 +22,7 @@ from driplet.runtime.bot_file import start_bot
 from driplet.runtime.services import Services, start_services
 from driplet.runtime.web.access import ListedOrigins, conversation_of, signed_in_user
 from driplet.runtime.web.reply import WebReply, follow
-from driplet.store.frames import Frame, FrameLog
+from driplet.store.frames import FrameLog
 from driplet.store.inbox import InboxFull, Stop
 
 MAX_TEXT_CHARS = 8_000
@@ -69,6 +70,7 @@ def create_app(services: Services, current_bot: Callable[[], Bot]) -> FastAPI:
         conversation = conversation_of(user, name)
         message = Message(
             "web", secrets.token_hex(16), conversation, conversation, user, text, user_name,
+            locale=_locale(request),
             mergeable=False,  # Each request waits for an answer of its own.
         )  # fmt: skip
         reply = WebReply(services, current_bot(), with_command(message))
@@ -80,7 +82,8 @@ def create_app(services: Services, current_bot: Callable[[], Bot]) -> FastAPI:
     @app.get("/chat/{reply_id}/events")
     async def events(request: Request, reply_id: str) -> Response:
         _, _, log = await find(request, reply_id)
-        return _event_stream(reply_id, follow(services, current_bot(), log))
+        texts = current_bot().translations.choose(_locale(request))
+        return _event_stream(reply_id, follow(services, texts.error, log))
 
     @app.post("/chat/{reply_id}/stop")
     async def stop(request: Request, reply_id: str) -> Response:
@@ -109,6 +112,12 @@ def create_app(services: Services, current_bot: Callable[[], Bot]) -> FastAPI:
         return response
 
     return app
+
+
+def _locale(request: Request) -> str:
+    """The browser's first language."""
+    match = re.match(r"[A-Za-z0-9-]{2,35}", request.headers.get("accept-language", ""))
+    return match[0] if match else ""
 
 
 def _read_message(body: bytes | None) -> tuple[str, str]:

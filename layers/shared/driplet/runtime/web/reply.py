@@ -1,4 +1,7 @@
-"""Runs one web message's turn in this process, and lets any other process follow it."""
+"""Runs one web message's turn in this process, and lets any other process follow it.
+
+The message also gets an execution, whose worker goes on with the turn if this process dies.
+"""
 
 import asyncio
 import logging
@@ -6,147 +9,121 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from driplet.bot.router import Bot
+from driplet.channels.web import Frame, folded
 from driplet.chat.incoming import Message
 from driplet.delivery.budget import StoreUnavailable
-from driplet.runtime.runner import MAX_ATTEMPTS, Runner
+from driplet.runtime.broadcast import Broadcast
+from driplet.runtime.runner import Runner, take_lease
 from driplet.runtime.services import Services
 from driplet.runtime.telemetry import logging_turn
-from driplet.runtime.web.bubble import Bubble, folded
-from driplet.store.frames import Frame, FrameLog
-from driplet.store.inbox import key_of, message_key
-from driplet.store.lease import Busy, Lease, LeaseLost, acquire
+from driplet.store.frames import FrameLog
+from driplet.store.inbox import event_key
+from driplet.store.lease import Busy, Lease
+from driplet.turn.store import LeaseLost
 
 logger = logging.getLogger(__name__)
 
 # Just under the function's timeout.
 REPLY_SECONDS = 890.0
-_SAVE_SECONDS = 0.5
 _POLL_SECONDS = 0.25
-# A running reply writes a batch at least this often, so one that stops writing has died.
-_HEARTBEAT_SECONDS = 5.0
-_DEAD_SECONDS = 20.0
+# Time for a dead instance's lease to run out, and for a worker to take over.
+_FOLLOW_SECONDS = 90.0
 
 
 class WebReply:
     def __init__(self, services: Services, bot: Bot, message: Message) -> None:
-        self.key = message_key(message)
+        self.key = event_key(message)
         self._services = services
         self._bot = bot
         self._message = message
-        self._log = FrameLog(services.table, message.conversation, self.key)
         self._live: asyncio.Queue[Frame | None] = asyncio.Queue()
-        self._unsaved: list[Frame] = []
-        self._ended = asyncio.Event()
-        self._bubble = Bubble(self._publish, has_hooks=bool(bot.hooks_for(message).before))
+        self._plan = bot.plan(message)
+        self._broadcast = Broadcast(
+            services,
+            message.conversation,
+            self.key,
+            has_hooks=bool(self._plan.before_send),
+            reader=self._live.put_nowait,
+        )
         self._deadline = services.clock() + REPLY_SECONDS
 
     async def start(self) -> "asyncio.Task[None]":
         """Store the message. The task that answers it does not depend on any reader."""
-        await self._log.write(0, [])
+        await self._broadcast.begin()
         entry = None
         if self._message.command == "stop":
             await self._services.inbox.request_stop(self._message)
         else:
-            entry = await self._services.inbox.accept(self._message)
+            entry = await self._services.accept(self._message)
         return asyncio.create_task(self._run(entry))
 
     async def frames(self) -> AsyncIterator[Frame]:
         """Ends only when all is stored, because Lambda freezes once the response is over."""
         while (frame := await self._live.get()) is not None:
             yield frame
+        if not self._broadcast.ended:  # Another process goes on with it.
+            async for frame in follow(self._services, self._plan.texts.error, self._broadcast.log):
+                yield frame
 
     async def _run(self, entry: str | None) -> None:
-        saving = asyncio.create_task(self._keep_saving())
         try:
             with logging_turn(self.key):
-                try:
-                    answered = entry is None or await self._answer(entry)
-                except (Exception, LeaseLost):
-                    logger.exception("The web reply failed")
-                    answered = False
-            self._publish(self._bubble.done() if answered else error_frame(self._bot))
-            self._ended.set()
-            await asyncio.wait([saving], timeout=_DEAD_SECONDS)
+                async with self._broadcast.on_air():
+                    if entry is None:
+                        await self._broadcast.finish()
+                    else:
+                        await asyncio.gather(self._answer(entry), self._start_job(entry))
         finally:
-            saving.cancel()
             self._live.put_nowait(None)
 
-    async def _answer(self, entry: str) -> bool:
-        services, conversation = self._services, self._message.conversation
-        while services.clock() < self._deadline:
-            wait = _POLL_SECONDS
-            with suppress(StoreUnavailable):
-                lease = await acquire(services.table, conversation, entry)
-                # Another instance took this one for dead, and gave its turn up.
-                abandoned = entry not in lease.entries
-                if not isinstance(lease, Busy):
-                    wait = await self._take_turn(lease, entry) or wait
-                if abandoned or entry not in lease.entries:
-                    return not abandoned
-            await asyncio.sleep(wait)
-        return False
+    async def _start_job(self, entry: str) -> None:
+        try:
+            await self._services.start_job(self._message.conversation, entry)
+        except Exception:
+            logger.exception("No worker will take over if this instance dies")
+
+    async def _answer(self, entry: str) -> None:
+        services, broadcast = self._services, self._broadcast
+        try:
+            while services.clock() < self._deadline and not (
+                broadcast.superseded or broadcast.ended
+            ):
+                wait = _POLL_SECONDS
+                with suppress(StoreUnavailable):
+                    lease = await take_lease(services, self._message.conversation, f"web/{entry}")
+                    if not isinstance(lease, Busy):
+                        wait = await self._take_turn(lease, entry)
+                    if entry not in lease.entries:
+                        return
+                await asyncio.sleep(wait)
+        except (Exception, LeaseLost):
+            logger.exception("This instance has stopped answering")
 
     async def _take_turn(self, lease: Lease, entry: str) -> float:
-        """Only the instance that holds a reader can answer it, so other turns are left alone."""
+        """This message's, or that of one before it whose instance has died."""
         runner = Runner(self._services, self._bot, lease, self._deadline - self._services.clock())
-        oldest, wait = (lease.turn or lease.entries)[0], 0.0
-        if oldest == entry:
-            wait = await runner.answer_next(MAX_ATTEMPTS, self._bubble)
-        else:
-            log = FrameLog(self._services.table, lease.conversation, key_of(oldest))
-            written_at = await lease.insist(log.last_written_at)
-            if written_at is None or _is_dead(self._services, written_at):
-                await runner.answer_next(0, Bubble(lambda frame: None))
+        wait = await runner.answer_next(self._broadcast) if entry in lease.entries else 0.0
         if lease.entries or not await lease.release_if_idle():
             await lease.release()
-        return wait
-
-    def _publish(self, frame: Frame) -> None:
-        self._live.put_nowait(frame)
-        self._unsaved.append(frame)
-
-    async def _keep_saving(self) -> None:
-        clock, number = self._services.clock, 1
-        saved_at = clock()
-        while self._unsaved or not self._ended.is_set():
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._ended.wait(), _SAVE_SECONDS)
-            if self._unsaved or clock() - saved_at >= _HEARTBEAT_SECONDS:
-                batch, self._unsaved = folded(self._unsaved), []
-                # The same batch again: a reader may already have seen a write that timed out.
-                while not await self._saved(number, batch):
-                    await asyncio.sleep(_SAVE_SECONDS)
-                number, saved_at = number + 1, clock()
-
-    async def _saved(self, number: int, batch: list[Frame]) -> bool:
-        try:
-            await self._log.write(number, batch)
-        except StoreUnavailable:
-            return False
-        return True
+        return _POLL_SECONDS if wait else 0.0
 
 
-async def follow(services: Services, bot: Bot, log: FrameLog) -> AsyncIterator[Frame]:
-    """A snapshot, then the rest, then a terminal frame even if the reply's instance died."""
+async def follow(services: Services, apology: str, log: FrameLog) -> AsyncIterator[Frame]:
+    """A snapshot, then the rest, then a terminal frame even if nobody finishes the reply."""
     frames: list[Frame] = [{"type": "token", "fullText": ""}]
     number, written_at = 0, services.clock()
-    while not _is_dead(services, written_at):
+    while services.clock() - written_at < _FOLLOW_SECONDS:
         with suppress(StoreUnavailable):
-            for batch in await log.read(number):
+            batches = await log.read(number)
+            for batch in batches if batches and batches[-1].whole else batches[:-1]:
                 frames += batch.frames
                 number, written_at = batch.number + 1, batch.written_at
+            if not number:  # The conversation was erased.
+                break
             for frame in folded(frames):
                 yield frame
                 if frame["type"] != "token":
                     return
             frames = []
         await asyncio.sleep(_POLL_SECONDS)
-    yield error_frame(bot)
-
-
-def error_frame(bot: Bot) -> Frame:
-    return {"type": "error", "message": bot.texts.error}
-
-
-def _is_dead(services: Services, written_at: float) -> bool:
-    return services.clock() - written_at > _DEAD_SECONDS
+    yield {"type": "error", "message": apology}

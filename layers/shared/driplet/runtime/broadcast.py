@@ -1,0 +1,100 @@
+"""A web reply's frames on their way to its reader, and to the table for any other."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+
+from driplet.channels.web import Bubble, Frame, folded
+from driplet.delivery.budget import StoreUnavailable
+from driplet.runtime.services import Services
+from driplet.store.frames import FrameLog
+from driplet.store.table import ConditionFailed
+
+_SAVE_SECONDS = 0.5
+# A running reply writes a batch at least this often, so one that stops writing has died.
+_HEARTBEAT_SECONDS = 5.0
+DEAD_SECONDS = 20.0
+
+
+class Broadcast:
+    def __init__(
+        self,
+        services: Services,
+        conversation: str,
+        key: str,
+        *,
+        has_hooks: bool,
+        reader: Callable[[Frame], None] = lambda frame: None,
+    ) -> None:
+        self.key = key
+        self.log = FrameLog(services.table, conversation, key)
+        self.bubble = Bubble(self._publish, has_hooks=has_hooks)
+        # Another instance took this one for dead, and goes on with the reply.
+        self.superseded = False
+        self._clock = services.clock
+        self._reader = reader
+        self._number = 0
+        self._unsaved: list[Frame] = []
+        self._ended = asyncio.Event()
+        self._saving: asyncio.Task[None] | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self._ended.is_set()
+
+    async def begin(self) -> None:
+        await self.log.write(self._number, [])
+        self._number += 1
+
+    async def take_over(self) -> bool:
+        """Go on after the frames of an instance that has died. False if it is alive."""
+        if self._clock() - (await self.log.last_written_at() or 0.0) <= DEAD_SECONDS:
+            return False
+        batches = await self.log.read()
+        self.bubble.show_again(folded(frame for batch in batches for frame in batch.frames))
+        self._number = batches[-1].number + 1 if batches else 0
+        with suppress(ConditionFailed):
+            await self.begin()
+            return True
+        return False
+
+    @asynccontextmanager
+    async def on_air(self) -> AsyncIterator[None]:
+        self._saving = asyncio.create_task(self._keep_saving())
+        try:
+            yield
+        finally:
+            self._saving.cancel()
+
+    async def finish(self) -> None:
+        """Returns once the last frame is stored, so that no reader can be left without it."""
+        if not self.ended:
+            self._publish(self.bubble.done())
+            self._ended.set()
+        if self._saving is not None:
+            await asyncio.shield(self._saving)
+
+    def _publish(self, frame: Frame) -> None:
+        self._reader(frame)
+        self._unsaved.append(frame)
+
+    async def _keep_saving(self) -> None:
+        saved_at = self._clock()
+        while (self._unsaved or not self.ended) and not self.superseded:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._ended.wait(), _SAVE_SECONDS)
+            if self._unsaved or self._clock() - saved_at >= _HEARTBEAT_SECONDS:
+                batch, self._unsaved = folded(self._unsaved), []
+                await self._save(batch)
+                self._number, saved_at = self._number + 1, self._clock()
+
+    async def _save(self, batch: list[Frame]) -> None:
+        while True:
+            try:
+                return await self.log.write(self._number, batch)
+            except StoreUnavailable:
+                # The same batch again: a reader may already have seen a write that timed out.
+                await asyncio.sleep(_SAVE_SECONDS)
+            except ConditionFailed:
+                self.superseded = True
+                return None

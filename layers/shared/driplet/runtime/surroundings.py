@@ -1,0 +1,111 @@
+"""What a deployed turn gets from the settings, the platform and the model."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+
+from driplet.chat.errors import RateLimited, Refused, SendError
+from driplet.chat.incoming import Event, Message, Photo, PhotoUnreadable
+from driplet.delivery.retries import LONGEST_WAIT, backoff
+from driplet.llm import AIError, Model
+from driplet.runtime import telemetry
+from driplet.runtime.admission import is_allowed, user_of
+from driplet.runtime.broadcast import Broadcast
+from driplet.runtime.services import TIMER, Services
+from driplet.store.lease import Lease
+from driplet.store.usage import TurnCounts
+from driplet.turn.bot_loop import BotLoop
+from driplet.turn.journal import Verdict
+
+logger = logging.getLogger(__name__)
+
+# As base64, this stays within the 5 MB that the strictest provider takes.
+MAX_PHOTO_BYTES = 3_500_000
+_DOWNLOAD_PATIENCE = 120.0
+# The last fifth of everyone's day is kept for users who have had at most a twentieth of their own.
+_RESERVED_SHARE, _LIGHT_USE = 1 / 5, 1 / 20
+
+
+@dataclass(frozen=True)
+class Deployed:
+    services: Services
+    lease: Lease
+    turn: str
+    channel: str
+    # Where a web turn's frames go.
+    broadcast: Broadcast | None
+
+    @property
+    def bot_loop(self) -> BotLoop:
+        return self.services.bot_loop
+
+    @property
+    def max_tokens(self) -> int:
+        return self.services.settings.number("LLM_MAX_TOKENS")
+
+    def clock(self) -> float:
+        return self.services.clock()
+
+    def model(self) -> Model:
+        try:
+            return self.services.model()
+        except ValueError as error:
+            raise AIError(str(error)) from None
+
+    def secret(self, name: str) -> str:
+        return self.services.settings.require(name)
+
+    def redact(self, text: str) -> str:
+        return telemetry.redact(text)
+
+    def emit(self, metrics: Mapping[str, float]) -> None:
+        self.services.emit(metrics, self.channel)
+
+    async def admit(self, message: Message) -> Verdict:
+        verdict = await self._verdict(message)
+        if verdict != "admitted":
+            logger.info("Turn not admitted", extra={"verdict": verdict, "user": user_of(message)})
+        return verdict
+
+    async def may_tell_of_cap(self, message: Message) -> bool:
+        claim = partial(TurnCounts(self.services.table).claim_notice, user_of(message), self.turn)
+        return await self.lease.insist(claim)
+
+    async def download(self, message: Message, photo: str) -> Photo:
+        channel, give_up_at = self.services.channel(self.channel), self.clock() + _DOWNLOAD_PATIENCE
+        for failures in count(1):
+            try:
+                return await channel.download(message, photo, MAX_PHOTO_BYTES)
+            except SendError as error:
+                told = error.retry_after if isinstance(error, RateLimited) else 0.0
+                wait = max(told, backoff(failures, LONGEST_WAIT))
+                if isinstance(error, Refused) or self.clock() + wait > give_up_at:
+                    cause = str(error)
+                    break
+                await asyncio.sleep(wait)
+        raise PhotoUnreadable(cause)
+
+    async def schedule(self, event: Event, delay: float) -> None:
+        if entry := await self.lease.insist(partial(self.services.inbox.hold, event, delay)):
+            await self.services.start_job(event.address.conversation, TIMER + entry)
+
+    async def delivered(self) -> None:
+        if self.broadcast is not None:
+            await self.broadcast.finish()
+
+    async def _verdict(self, message: Message) -> Verdict:
+        settings, counts = self.services.settings, TurnCounts(self.services.table)
+        if not is_allowed(settings, message):
+            return "not_allowed"
+        # The user's count comes first, so that one user cannot use up everyone's day.
+        own_cap, day_cap = map(settings.number, ("MAX_TURNS_PER_USER", "MAX_TURNS_PER_DAY"))
+        own = await self.lease.insist(partial(counts.add, user_of(message), own_cap))
+        if own is None:
+            return "user_cap"
+        if own > max(1, own_cap * _LIGHT_USE):
+            day_cap -= int(day_cap * _RESERVED_SHARE)
+        admitted = await self.lease.insist(partial(counts.add, "all", day_cap))
+        return "daily_cap" if admitted is None else "admitted"

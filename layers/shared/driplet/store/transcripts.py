@@ -1,0 +1,76 @@
+"""Each conversation's transcript: an item for each turn, under a key that the turn fixes."""
+
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+
+from driplet.delivery.progress import Sent
+from driplet.store import format_1
+from driplet.store.table import DAY, Item, Table, in_parts, pack, unpack
+from driplet.store.turn_shapes import EXCHANGE
+from driplet.turn.transcript import Exchange
+
+PREFIX = "history#"
+# A report comes within hours, so its message is among the newest.
+_MOST_EXCHANGES_SEARCHED = 200
+
+
+class Transcripts:
+    def __init__(self, table: Table, retention_days: float) -> None:
+        self._table = table
+        self.lifetime = retention_days * DAY
+
+    def items(self, conversation: str, exchange: Exchange) -> list[Item]:
+        parts = in_parts(pack(EXCHANGE.write(exchange)))
+        return [
+            self._table.item(
+                (conversation, f"{PREFIX}{exchange.key}#part{number:02d}"),
+                self.lifetime,
+                parts=len(parts),
+                body=part,
+            )
+            for number, part in enumerate(parts)
+        ]
+
+    async def newest_first(self, conversation: str, since: str = "") -> AsyncGenerator[Exchange]:
+        items = self._table.query(conversation, PREFIX + since, f"{PREFIX}~", newest_first=True)
+        group: list[Item] = []
+        async for item in items:
+            if group and _turn_of(item) != _turn_of(group[0]):
+                if exchange := _exchange(group):
+                    yield exchange
+                group = []
+            group.insert(0, item)
+        if exchange := _exchange(group):
+            yield exchange
+
+    async def whole(self, conversation: str) -> list[Exchange]:
+        """Oldest first."""
+        logged = await format_1.logged_exchanges(self._table, conversation)
+        by_turn = {each.turn: each for each in logged}
+        by_turn |= {each.turn: each async for each in self.newest_first(conversation)}
+        return sorted(by_turn.values(), key=lambda exchange: exchange.key)
+
+    async def find_sent(self, conversation: str, message_id: str) -> tuple[Sent, int] | None:
+        left = _MOST_EXCHANGES_SEARCHED
+        async with aclosing(self.newest_first(conversation)) as exchanges:
+            async for exchange in exchanges:
+                for sent in exchange.sent:
+                    if sent.message_id == message_id:
+                        return sent, exchange.resends
+                if not (left := left - 1):
+                    break
+        return await format_1.logged_message(self._table, conversation, message_id)
+
+
+def _turn_of(item: Item) -> str:
+    return str(item["sk"]).rpartition("#")[0]
+
+
+def _exchange(items: Sequence[Item]) -> Exchange | None:
+    """None while some of its parts are still to be written, or after they have expired."""
+    if not (parts := [item for item in items if item["v"] > 1]):
+        return format_1.exchange(items) if items else None
+    if len(parts) < (count := int(parts[0]["parts"])) or not parts[0]["sk"].endswith("00"):
+        return None
+    exchange: Exchange = EXCHANGE.read(unpack(b"".join(bytes(p["body"]) for p in parts[:count])))
+    return exchange

@@ -1,0 +1,79 @@
+"""How a turn's journal, previews and exchange are stored."""
+
+from driplet.chat.parts import Shortfall, Usage
+from driplet.delivery import progress
+from driplet.delivery.stored_errors import StoredError
+from driplet.store.shapes import Shape, fields_of, many, one_of, variant
+from driplet.text import Document
+from driplet.turn import journal
+from driplet.turn.transcript import Exchange, Line
+
+_DOCUMENT = Shape(Document.to_json, Document.from_json)
+_ERROR = fields_of(StoredError, "classes arguments attributes")
+_TOOL_USE = fields_of(journal.ToolUse, "call_id tool arguments")
+_TOKENS = "input_tokens output_tokens cached_tokens"
+_PIECE = fields_of(
+    progress.Piece,
+    "reply max_length message_id remove options verbatim in_stream optional offset",
+    document=_DOCUMENT,
+)
+_SCRIPT = fields_of(
+    progress.Script,
+    "own_text",
+    sources=many(fields_of(progress.SourceRead, fingerprints=many(), error=_ERROR)),
+    nested=many(),
+)
+_ENDING = fields_of(
+    progress.Ending,
+    "body footer status strategy cancelled stopped_by_user as_written",
+    statuses=many(),
+    script=_SCRIPT,
+    shortfall=fields_of(Shortfall, "kind cause notice"),
+    hook_error=_ERROR,
+)
+
+RECORD = one_of(
+    {
+        "opened": variant(progress.Opened, "reply message_id options"),
+        "queued": variant(progress.Queued, piece=_PIECE),
+        "sending": variant(progress.Sending, "in_flight"),
+        "delivered": variant(progress.Delivered, "message_id text end"),
+        "redirected": variant(progress.Redirected, "message_id"),
+        "withdrawn": variant(progress.Withdrawn, "reply"),
+        "reopened": variant(progress.Reopened, "reply"),
+        "ended": variant(progress.Ended, "reply", ending=_ENDING),
+        "unconfirmed": variant(progress.Unconfirmed, "at"),
+        "given_up": variant(progress.GivenUp),
+        "doubted": variant(progress.Doubted, "message_id"),
+        "refusal": variant(progress.Refusal, "reason by_user"),
+        "attempted": variant(journal.Attempted, "at"),
+        "judged": variant(journal.Judged, "verdict"),
+        "obeyed": variant(journal.Obeyed, "stop"),
+        "step_started": variant(journal.StepStarted, "name repeatable", tool_use=_TOOL_USE),
+        "step_finished": variant(
+            journal.StepFinished,
+            "name value state_set",
+            error=_ERROR,
+            nested=many(),
+            state_removed=many(),
+        ),
+        "tool_round": variant(
+            journal.ToolRound, "name text provider_state question", calls=many(_TOOL_USE)
+        ),
+        "usage": variant(Usage, _TOKENS),
+        "history_cut": variant(journal.HistoryCut, "key"),
+        "forgot": variant(journal.Forgot),
+        "handled": variant(journal.Handled, "outcome failure notice state resends"),
+        "deferred": variant(journal.Deferred, "first_at stuck_since"),
+    }
+)
+
+PREVIEWS = many(fields_of(progress.Preview, "reply revision opens_message", document=_DOCUMENT))
+
+EXCHANGE = fields_of(
+    Exchange,
+    "turn began outcome in_history resends",
+    lines=many(fields_of(Line, "role text is_error", tool_use=_TOOL_USE)),
+    usage=fields_of(Usage, _TOKENS),
+    sent=many(fields_of(progress.Sent, "message_id text verbatim", document=_DOCUMENT)),
+)

@@ -1,0 +1,1 @@
+"""One turn: its journal, steps, transcript and state, on any `Store`."""

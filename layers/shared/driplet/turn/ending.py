@@ -1,0 +1,140 @@
+"""Ends a turn whose outbox is empty: its outcome, its transcript, and what follows from them."""
+
+import inspect
+import logging
+from dataclasses import dataclass, replace
+from functools import partial
+
+from driplet.chat.incoming import Message, Rewrite, Undelivered
+from driplet.delivery.driver import Driver
+from driplet.delivery.retries import MAX_COPIES
+from driplet.delivery.rewrites import REWRITE_DELAYS, doubted_texts
+from driplet.turn.handle import Assignment
+from driplet.turn.journal import Handled, Journal, Outcome
+from driplet.turn.report import AfterTurn, TurnReport, report_on
+from driplet.turn.store import Filing, Memory, Store, Surroundings
+from driplet.turn.transcript import Exchange, Line, belongs_in_history, lines_of
+
+logger = logging.getLogger(__name__)
+
+_METRICS = {
+    "answered": "TurnsAnswered",
+    "stopped": "TurnsAnswered",
+    "failed": "TurnsFailed",
+    "refused": "TurnsRefused",
+    "capped": "TurnsCapped",
+}
+
+
+def outcome_of(journal: Journal) -> tuple[Outcome, str]:
+    """With the reason for a failure record. Only the user's own refusal raises no alarm."""
+    progress, handled = journal.progress, journal.handled or Handled("failed")
+    if refusal := progress.refusal:
+        return "refused" if refusal.by_user else "failed", f"the platform refused: {refusal.reason}"
+    if handled.failure:
+        return handled.outcome, handled.failure
+    for reply in progress.replies.values():
+        shortfall = reply.ending and reply.ending.shortfall
+        if shortfall and shortfall.kind == "error":
+            return "failed", f"the model failed: {shortfall.cause}"
+    if progress.given_up:
+        return "failed", f"a message was sent {MAX_COPIES} times, and none is known to have arrived"
+    return handled.outcome, ""
+
+
+@dataclass(frozen=True)
+class TurnEnd:
+    assignment: Assignment
+    journal: Journal
+    driver: Driver
+    store: Store
+    surroundings: Surroundings
+
+    async def run(self, memory: Memory | None) -> None:
+        """`memory` is as the turn found it, if this worker has read it."""
+        journal, event, plan = self.journal, self.assignment.event, self.assignment.plan
+        outcome, failure = outcome_of(journal)
+        if not journal.progress.new_messages and isinstance(event, Message):
+            await self.driver.dismiss()
+        await self.surroundings.delivered()
+        await self._schedule_rewrite()
+        exchange = self._exchange(outcome, failure)
+        has_news = outcome != "ignored" and journal.verdict != "not_allowed"
+        if has_news and isinstance(event, Message):
+            await self._tell_hooks(report_on(exchange, event, failure))
+        remembered = has_news and plan.remember and (exchange.lines or exchange.sent)
+        await self.store.file(
+            Filing(
+                exchange.began,
+                exchange if remembered else None,
+                await self._new_memory(memory),
+                failure,
+                keep_messages=bool(failure) and plan.remember,
+            )
+        )
+        self._count(outcome)
+        details = {"outcome": outcome, "reason": failure or None}
+        logger.log(logging.WARNING if failure else logging.INFO, "Turn ended", extra=details)
+
+    def _exchange(self, outcome: Outcome, failure: str) -> Exchange:
+        journal, event, plan = self.journal, self.assignment.event, self.assignment.plan
+        if isinstance(event, Message):
+            lines = lines_of(event, journal, keep_partial=plan.keep_partial)
+        else:
+            lines = [Line("notice", f"({failure})")] if failure else []
+        sent = [each for reply in journal.progress.replies.values() for each in reply.sent]
+        reported = self.driver.target.capabilities.reports_sends and not journal.forgot
+        return Exchange(
+            self.assignment.id,
+            journal.attempts[0],
+            outcome,
+            lines,
+            belongs_in_history(lines, journal, outcome),
+            journal.usage,
+            sent if reported else (),
+            journal.handled.resends if journal.handled else 0,
+        )
+
+    async def _new_memory(self, memory: Memory | None) -> Memory | None:
+        journal = self.journal
+        state = journal.handled.state if journal.handled else None
+        if state is None and journal.history_from is None:
+            return None
+        memory = memory or await self.store.read_memory()
+        history_from = "" if journal.forgot else journal.history_from or memory.history_from
+        return Memory(state or memory.state, history_from)
+
+    async def _schedule_rewrite(self) -> None:
+        event, later_id = self.assignment.event, f"rewrite/{self.assignment.id}"
+        if isinstance(event, Rewrite):
+            rewrite = replace(event, id=later_id)
+        else:
+            texts = doubted_texts(self.journal.progress)
+            rewrite = Rewrite(event.address, later_id, texts, REWRITE_DELAYS)
+        if rewrite.texts and rewrite.again_after and not self.journal.progress.refusal:
+            delay, *later = rewrite.again_after
+            try:
+                await self.surroundings.schedule(replace(rewrite, again_after=tuple(later)), delay)
+            except Exception:  # A precaution must not hold up the conversation.
+                logger.exception("Could not schedule a rewrite of the final text")
+
+    async def _tell_hooks(self, report: TurnReport) -> None:
+        for hook in self.assignment.plan.after_turn:
+            try:
+                await self.surroundings.bot_loop.run_hook(partial(_call, hook, report))
+            except Exception:
+                logger.exception("An after_turn hook failed")
+
+    def _count(self, outcome: Outcome) -> None:
+        count = self.driver.count
+        if outcome in _METRICS:
+            count(_METRICS[outcome], 1)
+        if isinstance(self.assignment.event, Undelivered) and outcome != "ignored":
+            count("UndeliveredMessages", 1)
+        if self.driver.target.capabilities.billed:
+            count("BillableMessages", self.journal.progress.new_messages)
+
+
+async def _call(hook: AfterTurn, report: TurnReport) -> None:
+    if inspect.isawaitable(outcome := hook(report)):
+        await outcome

@@ -1,0 +1,135 @@
+"""A running turn as the author's code holds it. Use it on the bot's loop."""
+
+import json
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from typing import Any
+
+from driplet.chat.incoming import Event, Message, Photo
+from driplet.chat.parts import Usage
+from driplet.chat.target import StreamTarget
+from driplet.chat.texts import Texts
+from driplet.delivery.driver import Driver
+from driplet.delivery.hooks import Hook
+from driplet.delivery.live import Outlet
+from driplet.delivery.names import Names
+from driplet.delivery.replies import Replies
+from driplet.turn import history
+from driplet.turn.journal import Forgot, HistoryCut, Journal
+from driplet.turn.report import AfterTurn
+from driplet.turn.steps import Steps
+from driplet.turn.store import Memory, Store, Surroundings
+from driplet.turn.transcript import Exchange, Line
+
+# Turns that are kept out of the history take no room in it, but still have to be read.
+_MOST_EXCHANGES_READ = 2_000
+
+
+class Handle:
+    def __init__(
+        self,
+        message: Message,
+        journal: Journal,
+        driver: Driver,
+        store: Store,
+        surroundings: Surroundings,
+        memory: Memory,
+    ) -> None:
+        self.message = message
+        self.journal = journal
+        self.surroundings = surroundings
+        self.texts = driver.delivery.writer.texts
+        self.state: dict[str, Any] = json.loads(memory.state)
+        self.replies, self.names = open_replies(journal, driver, self.count_usage)
+        self.steps = Steps(journal, driver, self.names, self.state)
+        self._driver = driver
+        self._store = store
+        self._history_from = journal.history_from or memory.history_from
+        self._history: list[Exchange] | None = None
+
+    def count(self, metric: str, amount: float = 1) -> None:
+        self._driver.post(self._driver.count, metric, amount)
+
+    def count_usage(self, usage: Usage) -> None:
+        self._driver.post(self.journal.record, usage)
+        self.count("ModelInputTokens", usage.input_tokens)
+        self.count("ModelOutputTokens", usage.output_tokens)
+        self.count("ModelCachedTokens", usage.cached_tokens)
+
+    async def history(self, max_chars: int) -> list[Line]:
+        """What earlier turns said and did, oldest first."""
+        if self._history is None:
+            read = await self._driver.ask(lambda: self._read_history(max_chars))
+            self._history = read
+            self._cut_history(history.window(read, max_chars))
+        return history.fitted(self._history, max_chars)
+
+    def halve_history(self) -> bool:
+        """For a model that cannot take it all. False if there is nothing left to drop."""
+        if not self._history:
+            return False
+        half = sum(map(history.size_of, self._history)) // 2
+        self._cut_history(history.newest_within(self._history[1:], half))
+        return True
+
+    async def forget(self) -> None:
+        self._history = []
+        await self.steps.record(Forgot())
+        await self._driver.ask(self._store.erase_transcript)
+
+    async def download(self, photo: str) -> Photo:
+        return await self._driver.ask(lambda: self.surroundings.download(self.message, photo))
+
+    async def _read_history(self, max_chars: int) -> list[Exchange]:
+        newest_first: list[Exchange] = []
+        async with aclosing(self._store.read_transcript(self._history_from)) as exchanges:
+            async for exchange in exchanges:
+                newest_first.append(exchange)
+                max_chars -= history.size_of(exchange)
+                if max_chars < 0 or len(newest_first) >= _MOST_EXCHANGES_READ:
+                    break
+        return [exchange for exchange in reversed(newest_first) if history.size_of(exchange)]
+
+    def _cut_history(self, kept: list[Exchange]) -> None:
+        if dropped := (self._history or [])[: len(self._history or []) - len(kept)]:
+            # Sorts just after the last one that is dropped.
+            self._driver.post(self.journal.record, HistoryCut(f"{dropped[-1].key}~"))
+        self._history = kept
+
+
+def open_replies(
+    journal: Journal, driver: Driver, on_usage: Callable[[Usage], None] = lambda usage: None
+) -> tuple[Replies, Names]:
+    replies = journal.progress.replies
+    names = Names([*replies, *journal.started])
+    endings = {name: reply.ending for name, reply in replies.items() if reply.ending}
+    return Replies(Outlet(driver, names, on_usage), endings), names
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a bot wants done about one event."""
+
+    # None if nobody is to answer it.
+    handler: Callable[[Handle], Awaitable[object]] | None = None
+    # Whether the turn enters the transcript, and whether a stopped answer enters the history.
+    remember: bool = True
+    keep_partial: bool = True
+    # False in a test, which is given the handler's error in place of an apology.
+    tells_user: bool = True
+    texts: Texts = field(default_factory=Texts)
+    before_send: Sequence[Hook] = ()
+    after_send: Sequence[Hook] = ()
+    after_turn: Sequence[AfterTurn] = ()
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """One turn's work."""
+
+    id: str
+    event: Event
+    arrived_at: float
+    plan: Plan
+    target: StreamTarget

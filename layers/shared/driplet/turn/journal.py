@@ -1,0 +1,205 @@
+"""What a turn has done so far. It changes only by records, which a new worker applies again."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from driplet.chat.parts import Usage
+from driplet.delivery.progress import DeliveryRecord, Ended, Progress
+from driplet.delivery.stored_errors import StoredError
+
+Verdict = Literal["admitted", "not_allowed", "user_cap", "daily_cap"]
+# "ignored" had no handler, and "upkeep" answers the platform or a timer, not a user.
+Outcome = Literal["answered", "stopped", "failed", "refused", "capped", "ignored", "upkeep"]
+
+
+@dataclass(frozen=True)
+class Attempted:
+    """The handler is about to be started."""
+
+    at: float
+
+
+@dataclass(frozen=True)
+class Judged:
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class Obeyed:
+    """This stop request has stopped a stream, and must not stop a later one."""
+
+    stop: str
+
+
+@dataclass(frozen=True)
+class ToolUse:
+    call_id: str
+    tool: str
+    arguments: str
+
+
+class ToolResult(NamedTuple):
+    """The value of a step that is a tool call."""
+
+    text: str
+    is_error: bool
+    # The statuses that it left showing: text, keep and merge.
+    statuses: Sequence[Sequence[Any]] = ()
+
+
+@dataclass(frozen=True)
+class StepStarted:
+    name: str
+    repeatable: bool
+    tool_use: ToolUse | None = None
+
+
+@dataclass(frozen=True)
+class StepFinished:
+    name: str
+    value: Any = None
+    error: StoredError | None = None
+    # The replies and steps that it made, and what it did to `ctx.state`.
+    nested: Sequence[str] = ()
+    state_set: Mapping[str, Any] = field(default_factory=dict)
+    state_removed: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class ToolRound:
+    """The model asked for tools. Its request must begin the same way when it is asked again."""
+
+    name: str
+    text: str
+    calls: Sequence[ToolUse]
+    provider_state: Any = None
+    # The user's message as the model got it, with any retrieved text. Only in the first round.
+    question: str | None = None
+
+
+@dataclass(frozen=True)
+class HistoryCut:
+    """From now on, the history begins at the exchange with this key."""
+
+    key: str
+
+
+@dataclass(frozen=True)
+class Forgot:
+    """The transcript was erased, and so is what this turn had added to it."""
+
+
+@dataclass(frozen=True)
+class Handled:
+    """The handler's part is over. It never runs again."""
+
+    outcome: Outcome
+    # The reason for the failure record.
+    failure: str = ""
+    # What Driplet still has to tell the user.
+    notice: str = ""
+    # `ctx.state` as JSON, if it is to be saved.
+    state: str | None = None
+    # For a message that is sent again after a report of its failure: which copy this is.
+    resends: int = 0
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """The outbox is left to a later invocation."""
+
+    first_at: float
+    # Since when nothing in it has gone out.
+    stuck_since: float
+
+
+Record = (
+    DeliveryRecord
+    | Attempted
+    | Judged
+    | Obeyed
+    | StepStarted
+    | StepFinished
+    | ToolRound
+    | Usage
+    | HistoryCut
+    | Forgot
+    | Handled
+    | Deferred
+)
+
+
+class Journal:
+    """Records apply at once. They are safe from a crash after `flush`."""
+
+    def __init__(
+        self, records: Iterable[Record], write: Callable[[Sequence[Record]], Awaitable[None]]
+    ) -> None:
+        self.progress = Progress()
+        self.attempts: list[float] = []
+        self.verdict: Verdict | None = None
+        self.obeyed: set[str] = set()
+        self.started: dict[str, StepStarted] = {}
+        self.finished: dict[str, StepFinished] = {}
+        self.rounds: dict[str, ToolRound] = {}
+        self.usage = Usage()
+        self.history_from: str | None = None
+        self.forgot = False
+        # The tool calls, and the names of the replies, in the order that they enter the transcript.
+        self.timeline: dict[StepStarted | str, None] = {}
+        self.handled: Handled | None = None
+        self.deferred: Deferred | None = None
+        self._write = write
+        self._unsaved: list[Record] = []
+        self._saving = asyncio.Lock()
+        for record in records:
+            self._apply(record)
+
+    @property
+    def tools_with_effect(self) -> list[str]:
+        """The names of the tools that were started and are not safe to repeat."""
+        steps = (step for step in list(self.started.values()) if not step.repeatable)
+        return list(dict.fromkeys(step.tool_use.tool for step in steps if step.tool_use))
+
+    def record(self, record: Record) -> None:
+        self._apply(record)
+        self._unsaved.append(record)
+
+    async def flush(self) -> None:
+        async with self._saving:
+            if records := self._unsaved[:]:
+                await self._write(records)
+                del self._unsaved[: len(records)]
+
+    def _apply(self, record: Record) -> None:
+        match record:
+            case Attempted(at):
+                self.attempts.append(at)
+            case Judged(verdict):
+                self.verdict = verdict
+            case Obeyed(stop):
+                self.obeyed.add(stop)
+            case StepStarted():
+                self.started[record.name] = record
+                if record.tool_use:
+                    self.timeline[record] = None
+            case StepFinished():
+                self.finished[record.name] = record
+            case ToolRound():
+                self.rounds[record.name] = record
+            case Usage():
+                self.usage += record
+            case HistoryCut(key):
+                self.history_from = key
+            case Forgot():
+                self.forgot, self.timeline = True, {}
+            case Handled():
+                self.handled = record
+            case Deferred():
+                self.deferred = record
+            case _:
+                self.progress.apply(record)
+                if isinstance(record, Ended):
+                    self.timeline[record.reply] = None

@@ -1,0 +1,114 @@
+"""What a turn needs from outside: a store, and its surroundings."""
+
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from driplet.chat.incoming import Event, Message, Photo
+from driplet.delivery.budget import LedgerStore
+from driplet.delivery.progress import Preview, Sent
+from driplet.llm import Model
+from driplet.turn.bot_loop import BotLoop
+from driplet.turn.journal import Record, Verdict
+from driplet.turn.transcript import Exchange
+
+
+class LeaseLost(BaseException):
+    """Another worker may own the conversation. No `except Exception` in a handler swallows it."""
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What a conversation keeps beside its transcript."""
+
+    # `ctx.state` as JSON.
+    state: str = "{}"
+    # The key of the exchange at which the history begins.
+    history_from: str = ""
+
+
+@dataclass(frozen=True)
+class Filing:
+    """What a turn leaves behind. Filing it twice changes nothing."""
+
+    began: float
+    exchange: Exchange | None
+    # None if the turn never read it.
+    memory: Memory | None
+    # The reason for a failure record, and whether to keep the messages for a retry.
+    failure: str = ""
+    keep_messages: bool = False
+
+
+class Store(Protocol):
+    """One conversation, while this worker holds it for one turn.
+
+    Each method waits out a short outage, and raises `LeaseLost` once another worker has taken over.
+    """
+
+    @property
+    def ledger(self) -> LedgerStore: ...
+
+    async def confirm(self) -> None:
+        """Return only if this worker still holds the conversation."""
+
+    async def read_journal(self) -> tuple[Sequence[Record], Sequence[Preview]]: ...
+
+    async def write_journal(self, records: Sequence[Record]) -> None:
+        """Add to the journal."""
+
+    async def write_previews(self, previews: Sequence[Preview]) -> None:
+        """Replace the previews."""
+
+    async def find_report(self, tag: str) -> str | None: ...
+
+    async def find_sent(self, message_id: str) -> tuple[Sent, int] | None:
+        """An earlier turn's message, and how often it has been sent again."""
+
+    async def read_memory(self) -> Memory: ...
+
+    def read_transcript(self, since: str = "") -> AsyncGenerator[Exchange]:
+        """Newest first, back to the exchange with this key."""
+
+    async def erase_transcript(self) -> None:
+        """With every other copy of its text."""
+
+    async def take_over_from(self, old_conversation: str) -> None:
+        """Move that conversation's transcript and memory into this one."""
+
+    async def file(self, filing: Filing) -> None:
+        """End the turn."""
+
+
+class Surroundings(Protocol):
+    """The runtime when deployed, `BotTester` in tests."""
+
+    @property
+    def bot_loop(self) -> BotLoop: ...
+
+    @property
+    def max_tokens(self) -> int: ...
+
+    def clock(self) -> float: ...
+
+    def model(self) -> Model: ...
+
+    def secret(self, name: str) -> str: ...
+
+    def redact(self, text: str) -> str:
+        """The text without any of the deployment's secrets."""
+
+    def emit(self, metrics: Mapping[str, float]) -> None: ...
+
+    async def admit(self, message: Message) -> Verdict:
+        """Count a turn that is about to do work."""
+
+    async def may_tell_of_cap(self, message: Message) -> bool: ...
+
+    async def download(self, message: Message, photo: str) -> Photo: ...
+
+    async def schedule(self, event: Event, delay: float) -> None:
+        """Have it take a turn later. Scheduling the same one again does nothing."""
+
+    async def delivered(self) -> None:
+        """The turn has said all that it will."""

@@ -1,0 +1,93 @@
+"""Runs a handler until it returns, raises or is stopped, and says how its part ended."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from driplet.delivery.driver import Driver
+from driplet.delivery.racing import first_of
+from driplet.turn.handle import Handle
+from driplet.turn.journal import Handled
+from driplet.turn.state import MAX_STATE_CHARS, NotStorable, as_json
+
+logger = logging.getLogger(__name__)
+
+# After the user has stopped its stream, a handler may go on: for this long with no reply in
+# progress, and for this long in all.
+_IDLE_AFTER_STOP = 5.0
+_LONGEST_AFTER_STOP = 30.0
+_LOOK_SECONDS = 0.25
+
+
+class Supervisor:
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+        self._stream_stopped = asyncio.Event()
+        self._turn_stopped = asyncio.Event()
+        # What the handler raised.
+        self.error: BaseException | None = None
+
+    def wind_down(self) -> None:
+        self._stream_stopped.set()
+
+    def stop(self) -> None:
+        self._turn_stopped.set()
+        self._stream_stopped.set()
+
+    async def run(self, handler: Callable[[Handle], Awaitable[object]], handle: Handle) -> Handled:
+        if self._turn_stopped.is_set():
+            return Handled("stopped")
+        bot_loop = handle.surroundings.bot_loop
+        try:
+            handled = await first_of(
+                bot_loop.run_handler(self._call(handler, handle)), self._until_stopped()
+            )
+        finally:
+            handle.replies.closed = True
+        if handled is None:
+            with suppress(NotStorable, RuntimeError):  # The handler may still be changing it.
+                return Handled("stopped", state=_state_of(handle))
+        return handled or Handled("stopped")
+
+    async def _call(
+        self, handler: Callable[[Handle], Awaitable[object]], handle: Handle
+    ) -> Handled | None:
+        try:
+            await handler(handle)
+            await handle.replies.join()
+            stopped = self._stream_stopped.is_set()
+            return Handled("stopped" if stopped else "answered", state=_state_of(handle))
+        except (Exception, asyncio.CancelledError, SystemExit) as error:
+            task = asyncio.current_task()
+            if (task is not None and task.cancelling()) or self._driver.closed:
+                return None
+            self.error = error
+            if handle.journal.progress.refusal is None:
+                logger.exception("The handler failed")
+            await handle.replies.join()
+            reason = f"the handler raised {type(error).__name__}"
+            if type(error).__module__.startswith("driplet."):  # Its text quotes no user.
+                reason += f": {error}"
+            return Handled("failed", reason, _apology(handle, error))
+
+    async def _until_stopped(self) -> None:
+        await self._stream_stopped.wait()
+        idle = spent = 0.0
+        while idle < _IDLE_AFTER_STOP and spent < _LONGEST_AFTER_STOP:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._turn_stopped.wait(), _LOOK_SECONDS)
+                break
+            idle += 0 if self._driver.busy else _LOOK_SECONDS
+            spent += _LOOK_SECONDS
+        self._driver.stop(None)
+
+
+def _state_of(handle: Handle) -> str:
+    return as_json(handle.state, "ctx.state", MAX_STATE_CHARS)
+
+
+def _apology(handle: Handle, error: BaseException) -> str:
+    cut_off = handle.texts.cut_off if handle.replies.cut_short_by(error) else ""
+    apology = handle.texts.apology(handle.journal.tools_with_effect)
+    return "\n\n".join(filter(None, (cut_off, apology)))
