@@ -1,94 +1,84 @@
-"""Real handlers in separate processes, against the moto server and the simulators."""
+"""The real functions in separate processes, against moto and the simulators, under faults."""
 
 import argparse
 import asyncio
 import sys
+import tempfile
 import time
-from collections import Counter, defaultdict
+from collections.abc import Iterable
 from pathlib import Path
-from random import Random
+from pprint import pformat
 
-from benchmarks.chaos.checker import FAULTS, UNKNOWN, check
-from benchmarks.chaos.processes import WorkerProcesses
-from benchmarks.chaos.workload import TraceableModel, converse, open_chats
-from driplet.local.demo_model import DemoModel
-from driplet.local.simulators import Chat, Webhook
-from driplet.local.stack import Stack
+from benchmarks.chaos.chat_user import ChatUser
+from benchmarks.chaos.checker import ALLOWED, VIOLATIONS
+from benchmarks.chaos.deployment import Deployment
+from benchmarks.chaos.faults import GROUPS, Plan
+from benchmarks.chaos.questions import KINDS
+from benchmarks.chaos.run import PLACES, Run, Verdict
 
-_KILL_EVERY_SECONDS = 3.0
-_LONGEST_ENDING = 600.0
-
-
-async def run(stack: Stack, workers: WorkerProcesses, options: argparse.Namespace) -> Counter[str]:
-    chats = open_chats(stack.sims, options.conversations, options.seed)
-    kills: defaultdict[str, list[float]] = defaultdict(list)
-    at_once, random = asyncio.Semaphore(options.at_once), Random(options.seed)
-
-    async def deliver(chat: Chat, webhook: Webhook) -> int:
-        return (await asyncio.to_thread(stack.deliver, chat, webhook)).status_code
-
-    async def talk(number: int, chat: Chat) -> int:
-        async with at_once:
-            redeliveries = await converse(chat, number, options.turns, options.seed, deliver)
-        print(f"conversation {number + 1} of {len(chats)} has asked all", file=sys.stderr)
-        return redeliveries
-
-    async def kill() -> None:
-        while True:
-            await asyncio.sleep(random.expovariate(1 / _KILL_EVERY_SECONDS))
-            if conversation := workers.kill_one(random):
-                kills[conversation].append(time.time())
-
-    killing = asyncio.create_task(kill())
-    redeliveries = sum(await asyncio.gather(*(talk(n, chat) for n, chat in enumerate(chats))))
-    killing.cancel()
-    await _all_executions_end(stack)
-    calls = [call for chat in chats for call in chat.calls]
-    totals = Counter(
-        {
-            "questions": sum(len(chat.said) for chat in chats),
-            "redeliveries": redeliveries,
-            "workers killed": sum(map(len, kills.values())),
-            "platform calls": len(calls),
-            "429s injected": sum(call.injected and call.rate_limited for call in calls),
-            "5xx injected": sum(call.injected and not call.rate_limited for call in calls),
-            "connections dropped": sum(call.lost for call in calls),
-            "answers broken off": sum(m.text.endswith("x") for chat in chats for m in chat.said),
-        }
-    )
-    for chat in chats:
-        verdict = check(chat, [at for key in kills if str(chat.id) in key for at in kills[key]])
-        totals.update(verdict)
-        if any(verdict[fault] for fault in FAULTS):
-            print(chat, dict(verdict), [m.shown for m in chat.messages], file=sys.stderr)
-    return totals
+_OWN_LAYER = Path(__file__).parents[2] / "layers/shared"
 
 
-async def _all_executions_end(stack: Stack) -> None:
-    client, deadline = stack.aws.client("stepfunctions"), time.time() + _LONGEST_ENDING
-    running = {"stateMachineArn": stack.aws.state_machine, "statusFilter": "RUNNING"}
-    while client.list_executions(**running)["executions"] and time.time() < deadline:
-        await asyncio.sleep(2)
+def read_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("make chaos", description=__doc__)
+    add = parser.add_argument
+    add("--seed", type=int, default=1)
+    add("--conversations", type=int, default=100)
+    add("--turns", type=int, default=10, help="questions in each conversation")
+    add("--at-once", type=int, default=25, help="conversations that ask at a time")
+    add("--faults", nargs="*", choices=GROUPS, default=GROUPS)
+    add("--intensity", type=float, default=1.0, help="multiplies the chance of each fault")
+    add("--questions", nargs="+", choices=KINDS, default=list(KINDS))
+    add("--places", nargs="+", choices=PLACES, default=PLACES)
+    add("--ending", type=float, default=600, help="seconds to wait after the last question")
+    add("--layer", type=Path, default=_OWN_LAYER, help="another checkout's layers/shared to test")
+    add("--disable", choices=["lease", "journal"], default="", help="a safeguard to take away")
+    options = parser.parse_args()
+    options.layer = options.layer.resolve()
+    if not (options.layer / "../../functions/worker.py").is_file():
+        parser.error(f"{options.layer} is not the layers/shared folder of a checkout")
+    return options
+
+
+async def chaos(options: argparse.Namespace, folder: Path) -> bool:
+    plan, started = Plan(options.seed, options.faults, options.intensity), time.time()
+    deployment = Deployment(options.layer, plan, folder / "functions.log", options.disable)
+    run = Run(deployment, plan, options.conversations, options.places)
+    async with deployment.running():
+        await run.converse(options.turns, options.questions, options.at_once)
+        print(f"All is asked, after {time.time() - started:.0f} s", file=sys.stderr)
+        ended = await run.settle(deployment.is_working, options.ending)
+        verdict = run.judge(deployment.owner(), deployment.model.ended_at, ended)
+    write_details(run, verdict, folder)
+    found = verdict.found
+    print_table("Injected", sorted(verdict.injected.items()))
+    print_table("Allowed", [(kind, found[kind]) for kind in ALLOWED])
+    print_table("Violations", [(kind, found[kind]) for kind in VIOLATIONS])
+    turns, seconds = options.conversations * options.turns, int(time.time() - started)
+    print_table("Run", [("questions", turns), ("seconds", seconds)])
+    return not verdict.violations
+
+
+def write_details(run: Run, verdict: Verdict, folder: Path) -> None:
+    for history, finding in verdict.violations:
+        print(f"{history.name}: {finding.kind}: {finding.about[-60:]!r}", file=sys.stderr)
+    for user in run.users:
+        calls = [
+            f"{c.time:.3f} {c.kind} {c.message_id} {c.status} {c.fault or ''} {c.text!r}"
+            for c in (user.chat.calls if isinstance(user, ChatUser) else ())
+        ]
+        details = [pformat(user.history, width=200), *calls]
+        (folder / f"c{user.number}.txt").write_text("\n".join(details), "utf-8")
+
+
+def print_table(title: str, rows: Iterable[tuple[str, int]]) -> None:
+    print(title, *(f"  {name:38}{count:7}" for name, count in rows), sep="\n")
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--conversations", type=int, default=100)
-    parser.add_argument("--turns", type=int, default=10, help="questions in each conversation")
-    parser.add_argument("--at-once", type=int, default=5, help="conversations that ask at a time")
-    parser.add_argument("--disable", choices=["lease", "journal"], default="")
-    options, started = parser.parse_args(), time.time()
-    model = DemoModel(TraceableModel(options.seed))
-    settings = {"POWERTOOLS_LOG_LEVEL": "CRITICAL"}
-    stack = Stack(Path(__file__).with_name("bot.py"), settings, latency=0.04, model=model)
-    stack.worker = workers = WorkerProcesses(stack.project / "functions/worker.py", options.disable)
-    with stack:
-        totals = asyncio.run(run(stack, workers, options))
-    for name in dict.fromkeys([*totals, UNKNOWN, *FAULTS]):
-        print(f"{name:28}{totals[name]:7}")
-    print(f"{'seconds':28}{time.time() - started:7.0f}")
-    return int(any(totals[fault] for fault in FAULTS))
+    options, folder = read_options(), Path(tempfile.mkdtemp(prefix="driplet-chaos-"))
+    print(f"The functions' log and each conversation's history go to {folder}", file=sys.stderr)
+    return int(not asyncio.run(chaos(options, folder)))
 
 
 if __name__ == "__main__":

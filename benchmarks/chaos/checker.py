@@ -1,61 +1,213 @@
-"""Judges a run by what the simulators saw. It knows when workers were killed, and nothing else."""
+"""Judges one conversation by what its user saw, and what the bot's owner was told."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import combinations, pairwise
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import pairwise
+from typing import NamedTuple
 
-from benchmarks.chaos.workload import questions_in
+from benchmarks.chaos.history import Asked, History, Shown
+from benchmarks.chaos.questions import CURSOR, EFFECT_KINDS
 from driplet import Texts
-from driplet.local.simulators import Chat
 
-FAULTS = ("lost", "repeated", "reordered", "cursors left")
-UNKNOWN = "repeats of unknown outcome"
-# A call can reach the platform just after its sender's death.
-_IN_FLIGHT_SECONDS = 0.25
-_RECORDING_SECONDS = 2.0
-_CUT = "CUT"
+VIOLATIONS = (
+    NO_RECORD := "lost with no failure record",
+    NO_ALARM := "lost with no alarm",
+    NO_CAUSE := "failed without cause",
+    REORDERED := "reordered",
+    STALE := "cursor, button or placeholder left",
+    FOREIGN := "foreign text",
+    TOO_MANY := "more than three copies",
+    REPEATED := "repeated without cause",
+    DESPITE_REPORT := "repeated despite a report",
+    EFFECT_TWICE := "side effect twice",
+    EFFECT_MISSING := "side effect missing",
+    RERUN := "handler run again without cause",
+    RAN_ANYWAY := "run after being turned down",
+    STOP_IGNORED := "stop ignored",
+    STALLED := "stalled",
+    UNFINISHED := "work that never ended",
+)
+ALLOWED = (
+    RECORDED_LOSS := "lost, with a failure record",
+    DOUBTFUL_REPEAT := "repeated after an unknown outcome",
+)
 
-
-def check(chat: Chat, kills: Sequence[float]) -> Counter[str]:
-    """Counts replies with each fault, and apart from those, the repeats that are allowed."""
-    unknown = _unknown_outcomes(chat, kills)
-    verdicts = (
-        _judge(chat, set(excused)) + Counter({UNKNOWN: size})
-        for size in range(len(unknown) + 1)
-        for excused in combinations(unknown, size)
+MOST_COPIES = 3
+# A call can reach the platform just after its sender's death, and an answer takes time to store.
+_IN_FLIGHT_SECONDS = 0.5
+_STORING_SECONDS = 3.0
+_STOPPING_SECONDS = 10.0
+_LONGEST_SILENCE = 240.0
+_CUT_OFF, _APOLOGY = "<cut-off>", "<apology>"
+_APOLOGIES = re.compile(
+    "|".join(
+        re.escape(text).replace(r"\{tools\}", r"\w+")
+        for name, text in asdict(Texts()).items()
+        if name.startswith("error")
     )
-    # An excuse is used only where it explains a fault.
-    best = min(verdicts, key=lambda verdict: sum(verdict[fault] for fault in FAULTS))
-    return best + Counter({"cursors left": sum("▌" in m.shown for m in chat.messages)})
+)
 
 
-def _unknown_outcomes(chat: Chat, kills: Iterable[float]) -> list[object]:
-    """New messages whose answer was lost, or that were the last call of a killed worker."""
-    calls = [call for call in chat.calls if call.lost]
-    for killed_at in kills:
-        for cutoff in (killed_at, killed_at + _IN_FLIGHT_SECONDS):
-            calls += [c for c in chat.calls if killed_at - _RECORDING_SECONDS < c.time <= cutoff][
-                -1:
-            ]
-    return list({call.message_id for call in calls if call.kind == "send" and call.took_effect})
+class Finding(NamedTuple):
+    kind: str
+    # A question's name, or the text at fault.
+    about: str
 
 
-def _judge(chat: Chat, excused: set[object]) -> Counter[str]:
-    expected: dict[str, str] = {}  # Each word, in order, and the question that it answers.
-    for question in questions_in(" ".join(message.text for message in chat.said)):
-        ending = [question.name + _CUT] * question.breaks
-        expected |= dict.fromkeys(question.words + ending, question.name)
-    text = " ".join(message.shown for message in chat.messages if message.id not in excused)
-    seen: list[str] = []
-    for word in text.replace(Texts().cut_off, f" {_CUT} ").replace("▌", "").split():
-        seen.append(expected.get(seen[-1], "") + _CUT if word == _CUT and seen else word.strip("!"))
-    times, place = Counter(seen), {word: number for number, word in enumerate(expected)}
-    firsts = [word for word in times if word in place]
-    return Counter(
-        {
-            "lost": len({name for word, name in expected.items() if word not in times}),
-            # Text that nobody asked for, such as an apology, counts here too.
-            "repeated": len({expected.get(w) for w, n in times.items() if n > 1 or w not in place}),
-            "reordered": len({expected[b] for a, b in pairwise(firsts) if place[b] < place[a]}),
-        }
-    )
+def check(history: History) -> list[Finding]:
+    """Each violation and each allowed blemish, once for the question or message that has it."""
+    copies, findings = _trace(history)
+    for asked in history.asked:
+        own = copies[asked.question.name]
+        kinds = [
+            *_judge_wholeness(history, asked, own),
+            *(kind for shown in own.values() for kind in _judge_copies(history, shown)),
+            *_judge_code(history, asked, own),
+            *_judge_timing(history, asked, own),
+        ]
+        findings += [Finding(kind, asked.question.name) for kind in kinds]
+    return list(dict.fromkeys([*findings, *_out_of_order(history), *_left_over(history)]))
+
+
+# For each word or notice of one answer, the messages that hold it, in the order of their sending.
+Copies = dict[str, list[Shown]]
+
+
+def _tokens(message: Shown) -> list[str]:
+    text = message.text.replace(Texts().cut_off, f" {_CUT_OFF} ").replace(CURSOR, " ")
+    return [word.removesuffix("!") for word in _APOLOGIES.sub(f" {_APOLOGY} ", text).split()]
+
+
+def _trace(history: History) -> tuple[defaultdict[str, Copies], list[Finding]]:
+    """Files each word under its question. What belongs to none is foreign."""
+    copies: defaultdict[str, Copies] = defaultdict(dict)
+    places = {word: n for n, asked in enumerate(history.asked) for word in asked.question.words}
+    foreign, reached = [], 0
+    for message in sorted(history.shown, key=lambda message: message.sent_at):
+        for token in _tokens(message):
+            if token in places:
+                owner: Asked | None = history.asked[places[token]]
+                reached = max(reached, places[token])
+            else:
+                owner = _owner_of_notice(token, history.asked[reached:], copies)
+            if owner:
+                copies[owner.question.name].setdefault(token, []).append(message)
+            else:
+                foreign.append(Finding(FOREIGN, message.text))
+    return copies, foreign
+
+
+def _owner_of_notice(
+    token: str, from_current: list[Asked], copies: defaultdict[str, Copies]
+) -> Asked | None:
+    current = from_current[0]
+    if token == _CUT_OFF:
+        is_cut = current.question.kind == "broken" or current.stopped_at or current.failure
+        return current if is_cut else None
+    if token != _APOLOGY:
+        return None
+    # A turn can fail before its first word, so an apology may be for a later question.
+    failed = [a for a in from_current if a.failure or a.question.kind == "raise"]
+    wordless = [
+        a for a in failed if not any(w in copies[a.question.name] for w in a.question.words)
+    ]
+    owners = [current] * (current in failed) + wordless
+    unsaid = [asked for asked in owners if _APOLOGY not in copies[asked.question.name]]
+    return next(iter(unsaid or owners), None)
+
+
+def _judge_wholeness(history: History, asked: Asked, own: Copies) -> Iterator[str]:
+    question = asked.question
+    if asked.turned_down:
+        return
+    if asked.stopped_at is None:
+        ending = {"broken": [_CUT_OFF], "raise": [_APOLOGY]}.get(question.kind, [])
+        due = question.words + ending
+    else:  # It may end anywhere after what the user had read, but may have no hole.
+        reached = max((n for n, word in enumerate(question.words, 1) if word in own), default=0)
+        due = question.words[: max(reached, asked.words_read)]
+    lost = any(token not in own for token in due)
+    # Merged questions share a turn, and so its record and whatever befell it.
+    turn = [other for other in history.asked if other.failure == asked.failure]
+    if lost or question.kind == "raise":
+        if not asked.failure:
+            yield NO_RECORD
+        elif not asked.alarmed and all(other.refused_by != "user" for other in turn):
+            yield NO_ALARM
+        elif lost:
+            yield RECORDED_LOSS
+    meant_to_fail = question.kind in ("raise", "broken") and not lost
+    if asked.failure and not meant_to_fail and not _had_cause(history, turn):
+        yield NO_CAUSE
+
+
+def _had_cause(history: History, turn: list[Asked]) -> bool:
+    """Or else a product that gave up every turn, with a record, would pass."""
+    later = (other for other in history.asked if other.at > turn[-1].at)
+    ended_by = min((other.answered_at or math.inf for other in later), default=math.inf)
+    doubts = sum(other.sends_of_unknown_outcome for other in turn)
+    doubts += history.upsets_in(turn[0].at, ended_by)
+    return any(other.refused_by for other in turn) or doubts >= MOST_COPIES
+
+
+def _judge_copies(history: History, messages: list[Shown]) -> Iterator[str]:
+    if len(messages) > MOST_COPIES:
+        yield TOO_MANY
+    for earlier, later in pairwise(messages):
+        if earlier is later or not _in_doubt(history, earlier):
+            yield REPEATED
+        else:
+            yield DESPITE_REPORT if earlier.reported else DOUBTFUL_REPEAT
+
+
+def _in_doubt(history: History, message: Shown) -> bool:
+    start, end = message.sent_at - _IN_FLIGHT_SECONDS, message.answered_at + _STORING_SECONDS
+    return message.answer_lost or history.upsets_in(start, end) > 0
+
+
+def _judge_code(history: History, asked: Asked, own: Copies) -> Iterator[str]:
+    kind, runs = asked.question.kind, asked.handler_runs
+    if asked.turned_down and (runs or own or asked.model_ended_at):
+        yield RAN_ANYWAY
+    if not all(history.upsets_in(*between) for between in pairwise(runs)):
+        yield RERUN
+    if asked.side_effects > 1 and (kind != "lookup" or len(runs) < asked.side_effects):
+        yield EFFECT_TWICE
+    # One that a crash interrupted just before it began is rightly never run.
+    interrupted = len(runs) > 1 and kind != "lookup"
+    answered = asked.question.words[-1] in own
+    if kind in EFFECT_KINDS and answered and not asked.side_effects and not interrupted:
+        yield EFFECT_MISSING
+
+
+def _judge_timing(history: History, asked: Asked, own: Copies) -> Iterator[str]:
+    stopped, ended = asked.stopped_at, asked.model_ended_at
+    if stopped and ended and ended - stopped > _STOPPING_SECONDS:
+        if asked.question.words[-1] in own:
+            yield STOP_IGNORED
+    elif asked.answered_at is not None:
+        during = sorted(at for at in history.activity if asked.at < at < asked.answered_at)
+        moments = pairwise([asked.at, *during, asked.answered_at])
+        if any(later - earlier > _LONGEST_SILENCE for earlier, later in moments):
+            yield STALLED
+
+
+def _out_of_order(history: History) -> Iterator[Finding]:
+    owners = {word: asked.question.name for asked in history.asked for word in asked.question.words}
+    places = {word: place for place, word in enumerate(owners)}
+    firsts = dict.fromkeys(t for message in history.shown for t in _tokens(message) if t in places)
+    for above, below in pairwise(firsts):
+        if places[below] < places[above]:
+            yield Finding(REORDERED, owners[below])
+
+
+def _left_over(history: History) -> Iterator[Finding]:
+    for message in history.shown:
+        # A button cannot be taken off a message whose id the bot never learned.
+        if CURSOR in message.text or (message.has_stop_button and not _in_doubt(history, message)):
+            yield Finding(STALE, message.text)
+    if history.placeholders:
+        yield Finding(STALE, "thinking")

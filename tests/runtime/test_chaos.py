@@ -1,54 +1,46 @@
-"""A short run of `make chaos`'s workload and checker, on the virtual clock."""
+"""A short run of `make chaos`'s users, faults and checker, on the virtual clock."""
 
-import asyncio
-from collections import Counter, defaultdict
-from contextlib import suppress
-from random import Random
-from random import seed as seed_globally
+import random
 
 import pytest
 
-from benchmarks.chaos.bot import bot
-from benchmarks.chaos.checker import FAULTS, check
+from benchmarks.chaos import checker
+from benchmarks.chaos.faults import GROUPS, Plan
 from benchmarks.chaos.sabotage import disable
-from benchmarks.chaos.workload import TraceableModel, converse, open_chats
-from tests.world import World
+from driplet.runtime import telemetry
+from tests.runtime.virtual_chaos import chaos
 
 pytestmark = pytest.mark.looptime
 
 
-async def chaos(seed, conversations, turns):
-    world, random, kills = World(bot, TraceableModel(seed)), Random(seed), defaultdict(list)
-    seed_globally(seed)  # For the jitter in the model client's retries.
-    chats = open_chats(world.sims, conversations, seed)
-
-    async def deliver(chat, webhook):
-        return (await world.deliver(chat, webhook)).status_code
-
-    def sometimes_kill(instance, kind, detail):
-        if instance in world.workers and random.random() < 0.006:
-            kills[instance.conversation].append(world.clock())
-            world.kill(instance)
-
-    world.on_step = sometimes_kill
-    await asyncio.gather(*(converse(c, n, turns, seed, deliver) for n, c in enumerate(chats)))
-    await asyncio.wait(world.executions.values(), timeout=600)
-    for execution in world.executions.values():
-        execution.cancel()
-        with suppress(asyncio.CancelledError, Exception):
-            await execution
-    assert kills
-    verdicts = (
-        check(c, [t for key in kills if str(c.id) in key for t in kills[key]]) for c in chats
-    )
-    return {fault: n for fault, n in sum(verdicts, Counter()).items() if fault in FAULTS}
+@pytest.fixture(autouse=True)
+def seeded_jitter():
+    random.seed(1)
 
 
-async def test_nothing_is_lost_repeated_reordered_or_left_with_a_cursor():
-    assert await chaos(seed=1, conversations=7, turns=5) == {}
+async def test_every_reply_is_whole_and_once_or_its_loss_is_recorded(monkeypatch):
+    verdict = await chaos(Plan(1, GROUPS, intensity=2), monkeypatch.setattr, 8, turns=4)
+    assert [(history.name, *finding) for history, finding in verdict.violations] == []
+    assert verdict.injected.keys() >= {"kills", "redeliveries"}
 
 
-@pytest.mark.parametrize("safeguard", ["lease", "journal"])
-async def test_the_checker_fails_without_a_safeguard(safeguard, monkeypatch):
+@pytest.mark.parametrize(("safeguard", "faults"), [("lease", []), ("journal", ["kills"])])
+async def test_the_run_fails_without_a_safeguard(safeguard, faults, monkeypatch):
     disable(safeguard, monkeypatch.setattr)
-    assert (await chaos(seed=2, conversations=3, turns=5)).get("repeated")
+    plan = Plan(2, faults, intensity=5)
+    verdict = await chaos(plan, monkeypatch.setattr, 1, 4, ["parts"], ["messenger"])
+    assert verdict.found.keys() & {checker.REPEATED, checker.DESPITE_REPORT, checker.RERUN}
+
+
+@pytest.mark.parametrize(
+    ("hidden", "expected"),
+    [(None, []), ("metrics", [checker.NO_ALARM]), ("records", [checker.NO_RECORD])],
+)
+async def test_a_failed_turn_is_traced_to_its_record_and_its_alarm(hidden, expected, monkeypatch):
+    if hidden == "metrics":
+        monkeypatch.setattr(telemetry, "emit_metrics", lambda *_: None)
+    elif hidden == "records":
+        monkeypatch.setattr("tests.runtime.virtual_chaos.failure_items", lambda *_: [])
+    verdict = await chaos(Plan(1, []), monkeypatch.setattr, 2, 1, ["raise"], ["slack", "web"])
+    found = [finding.kind for _, finding in verdict.violations]
+    assert found == expected * 2
