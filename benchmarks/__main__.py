@@ -15,6 +15,7 @@ from benchmarks.cold import cold
 from benchmarks.cost import cost
 from benchmarks.overhead import delay, memory, stop, webhook
 from benchmarks.race import race
+from benchmarks.readers import readers
 from benchmarks.report import Report
 from benchmarks.scenarios import SCENARIOS
 from benchmarks.virtual import load, pacing, trips
@@ -24,7 +25,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *(race, pacing, delay, trips, webhook, stop, memory, cold, cost),
-        *(channels, web, library, tools, history, load),
+        *(channels, web, library, readers, tools, history, load),
     )
 }
 

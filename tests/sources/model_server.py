@@ -1,8 +1,9 @@
 """A model on loopback that plays one round for each request, in whichever API is asked."""
 
+import gc
 import json
 import threading
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.sources import wire
@@ -37,6 +38,16 @@ class ModelServer(ThreadingHTTPServer):
         self.closed.set()
         self.shutdown()
         self.server_close()
+
+
+@contextmanager
+def no_collections():
+    """Or one that happens to run would close a request that was left open."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -1,14 +1,13 @@
 """Each package's own streams, from a model on loopback."""
 
 import asyncio
-import gc
-from contextlib import aclosing, contextmanager
+from contextlib import aclosing
 
 import pytest
 
 from driplet.sources.reading import abandon, read
 from tests.sources.calls import AGENTS, CALLS, MODELS, openai_agents, strands_agent, weather
-from tests.sources.model_server import PATIENCE, ModelServer
+from tests.sources.model_server import PATIENCE, ModelServer, no_collections
 from tests.sources.seen import USING, Seen, seen
 from tests.sources.wire import HIDDEN, USAGE, Round
 
@@ -105,16 +104,6 @@ async def test_stop_closes_the_request(name, how):
             await asyncio.wait([following])
         assert following.cancelled() if how == "cancelled" else not following.exception()
         assert await asyncio.to_thread(model.hung_up.wait, PATIENCE)
-
-
-@contextmanager
-def no_collections():
-    """Or one that happens to run would close a request that was left open."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
 
 
 async def test_a_run_that_is_never_read_is_stopped():
