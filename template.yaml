@@ -111,6 +111,15 @@ Resources:
       Environment:
         Variables:
           DRIPLET_STATE_MACHINE: !Ref StateMachine
+          # The settings that it asks SSM for. WebhookRole must allow each.
+          DRIPLET_READS: >-
+            TELEGRAM_BOT_TOKEN TELEGRAM_WEBHOOK_SECRET TELEGRAM_RICH_MESSAGES TELEGRAM_API_URL
+            META_APP_SECRET META_VERIFY_TOKEN META_API_URL
+            WHATSAPP_ACCESS_TOKEN MESSENGER_ACCESS_TOKEN
+            INSTAGRAM_ACCESS_TOKEN INSTAGRAM_APP_SECRET INSTAGRAM_API_URL
+            DISCORD_PUBLIC_KEY DISCORD_API_URL
+            SLACK_BOT_TOKEN SLACK_SIGNING_SECRET SLACK_API_URL
+            ALLOWED_USERS LOG_ERROR_TEXT SEND_API_KEY
       Events:
         Webhook:
           Type: HttpApi
@@ -195,6 +204,7 @@ Resources:
 
   # Permissions
 
+  # Anyone can reach the webhook, so it gets neither the model's key nor the bot's own secrets.
   WebhookRole:
     Type: AWS::IAM::Role
     Properties:
@@ -202,8 +212,44 @@ Resources:
         Version: "2012-10-17"
         Statement:
           - {Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}
-      ManagedPolicyArns: [!Ref FunctionPolicy]
       Policies:
+        - PolicyName: TakeMessages
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: [!GetAtt Logs.Arn]
+              - Effect: Allow
+                Action: [ssm:GetParameters]
+                Resource:
+                  - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/driplet/${AWS::StackName}/TELEGRAM_*
+                  - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/driplet/${AWS::StackName}/META_*
+                  - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/driplet/${AWS::StackName}/WHATSAPP_*
+                  - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/driplet/${AWS::StackName}/MESSENGER_*
+                  - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/driplet/${AWS::StackName}/INSTAGRAM_*
+                  - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/driplet/${AWS::StackName}/DISCORD_*
+                  - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/driplet/${AWS::StackName}/SLACK_*
+                  - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/driplet/${AWS::StackName}/ALLOWED_USERS
+                  - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/driplet/${AWS::StackName}/LOG_ERROR_TEXT
+                  - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/driplet/${AWS::StackName}/SEND_API_KEY
+              # IAM cannot see a sort key, so the attributes stand for the kinds of item.
+              - Effect: Allow
+                Action: [dynamodb:PutItem]
+                Resource: [!GetAtt Table.Arn]
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys:
+                      ["telegram:*", "whatsapp:*", "messenger:*", "instagram:*", "discord:*", "slack:*"]
+                    dynamodb:Attributes: [pk, sk, v, expires, entry, body, answered, sent_as]
+              - Effect: Allow
+                Action: [dynamodb:UpdateItem]
+                Resource: [!GetAtt Table.Arn]
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys:
+                      ["telegram:*", "whatsapp:*", "messenger:*", "instagram:*", "discord:*", "slack:*"]
+                    dynamodb:Attributes: [pk, sk, v, expires, inbox, stops, turn]
         - PolicyName: StartJobs
           PolicyDocument:
             Version: "2012-10-17"
@@ -243,6 +289,7 @@ Resources:
             Action: [states:StartExecution]
             Resource: [!Ref StateMachine]
 
+  # What Driplet needs to run a turn, in the worker and in the web chat.
   FunctionPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:

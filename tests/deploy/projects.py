@@ -16,7 +16,6 @@ _SHOP = {
     "functions/requirements.txt": "tomli-w\n",
     "functions/shop/hours.txt": "Open at nine",
     "functions/shop/handlers.py": """
-import os
 from pathlib import Path
 
 from bot import bot
@@ -28,7 +27,7 @@ HOURS = Path(__file__).with_name("hours.txt").read_text()
 async def shop(ctx):
     import tomli_w
 
-    key = os.environ.get("SHOP_KEY", "key-of-the-shop")
+    key = ctx.secret("SHOP_KEY")
     await ctx.reply(f"{HOURS}, with a key of {len(key)} characters.")
 """,
     "tests/test_shop.py": f"""
@@ -37,7 +36,8 @@ from functions.bot import bot
 
 
 async def test_the_shop():
-    assert await BotTester(bot).send("/shop") == [{SHOP_REPLY!r}]
+    tester = BotTester(bot, secrets={{"SHOP_KEY": {SHOP_KEY!r}}})
+    assert await tester.send("/shop") == [{SHOP_REPLY!r}]
 """,
 }
 

@@ -42,7 +42,10 @@ class Resolved:
 
     def statements(self, function):
         role = self.properties(name := self.properties(function)["Role"].removesuffix(".Arn"))
-        policies = [*map(self.properties, role["ManagedPolicyArns"]), *role.get("Policies", ())]
+        policies = [
+            *map(self.properties, role.get("ManagedPolicyArns", ())),
+            *role.get("Policies", ()),
+        ]
         managed = self.of_type("AWS::IAM::ManagedPolicy")
         policies += [policy for policy in managed if name in policy.get("Roles", ())]
         return [item for policy in policies for item in policy["PolicyDocument"]["Statement"]]
@@ -50,11 +53,12 @@ class Resolved:
     def actions(self, function):
         return {action for item in self.statements(function) for action in item["Action"]}
 
-    def allows(self, function, action, resource):
+    def allows(self, function, action, resource, context=()):
+        """`context` has pairs of a condition key and one of its values."""
         return any(
             action in item["Action"] and fnmatchcase(resource, pattern)
             for item in self.statements(function)
-            if item["Effect"] == "Allow" and "Condition" not in item
+            if item["Effect"] == "Allow" and _is_met(item.get("Condition", {}), context)
             for pattern in item["Resource"]
         )
 
@@ -78,3 +82,26 @@ class Resolved:
             case list():
                 return [item for item in map(self._resolve, node) if item is not _ABSENT]
         return node
+
+
+def _is_met(condition, context):
+    if condition.keys() - {"ForAllValues:StringLike"}:
+        return False
+    listed = condition.get("ForAllValues:StringLike", {})
+    return all(
+        any(fnmatchcase(value, pattern) for pattern in listed[key])
+        for key, value in context
+        if key in listed
+    )
+
+
+def context_of_write(request):
+    """What IAM sees of a PutItem or an UpdateItem: its partition, and each attribute it names."""
+    if not (item := request.get("Item") or request.get("Key")):
+        return ()
+    text = " ".join(text for name, text in request.items() if name.endswith("Expression"))
+    # Not values, functions or keywords, which are in capitals.
+    words = re.findall(r"(?<![:\w.#])[a-z_]\w*\b(?!\()", text)
+    names = {*item, *words, *request.get("ExpressionAttributeNames", {}).values()}
+    attributes = (("dynamodb:Attributes", name) for name in sorted(names))
+    return ("dynamodb:LeadingKeys", item["pk"]["S"]), *attributes

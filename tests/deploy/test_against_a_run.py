@@ -6,6 +6,7 @@ import inspect
 import io
 import json
 import logging
+import os
 import re
 import threading
 import time
@@ -23,7 +24,7 @@ from driplet.local.stack import Stack
 from driplet.runtime import telemetry
 from driplet.runtime.services import Services
 from driplet.runtime.settings import Settings
-from tests.deploy.template import FUNCTIONS, ROOT, Resolved
+from tests.deploy.template import FUNCTIONS, ROOT, Resolved, context_of_write
 from tests.local.held import eventually
 
 BOT = """
@@ -68,15 +69,18 @@ def record_calls(patch, calls):
     """Files each call under the handler that created the `Services` which made it."""
     create, make_client = Services.__init__, Services.aws_client
 
-    def init(self, *arguments):
+    def init(self):
         files = (Path(frame.filename) for frame in inspect.stack(0))
         self.function = next(FUNCTIONS[f.stem] for f in files if f.parent == ROOT / "functions")
-        create(self, *arguments)
+        reads = Resolved({"WebChat": "true"}).variables(self.function).get("DRIPLET_READS", "")
+        create(self, os.environ | {"DRIPLET_READS": reads})
 
     def aws_client(self, service):
         def note(params, model, **_):
             prefix = model.service_model.signing_name
-            calls[self.function].add((f"{prefix}:{model.name}", resource_of(prefix, params)))
+            for resource in resources_of(prefix, params):
+                call = (f"{prefix}:{model.name}", resource, context_of_write(params))
+                calls[self.function].add(call)
 
         client = make_client(self, service)
         client.meta.events.register("provide-client-params", note)
@@ -86,13 +90,14 @@ def record_calls(patch, calls):
     patch.setattr(Services, "aws_client", aws_client)
 
 
-def resource_of(service, params):
+def resources_of(service, params):
     if service == "dynamodb":
         [table] = params.get("RequestItems") or [params["TableName"]]
-        return ARN.format(service, f"table/{table}")
+        return [ARN.format(service, f"table/{table}")]
     if service == "ssm":
-        return ARN.format(service, f"parameter{params['Path']}")
-    return params["stateMachineArn"]
+        paths = params.get("Names") or [params["Path"]]
+        return [ARN.format(service, f"parameter{path}") for path in paths]
+    return [params["stateMachineArn"]]
 
 
 def exercise(stack, output):
@@ -181,7 +186,7 @@ def policies(run):
         assert [
             call for call in run.calls[function] if not run.template.allows(function, *call)
         ] == []
-        unused = run.template.actions(function) - {action for action, _ in run.calls[function]}
+        unused = run.template.actions(function) - {action for action, *_ in run.calls[function]}
         # Lambda itself writes the logs.
         assert unused == {"logs:CreateLogStream", "logs:PutLogEvents"}
 

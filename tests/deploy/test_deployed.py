@@ -187,3 +187,5 @@ def the_webhooks_role_is_enforced(aws):
     with pytest.raises(ClientError, match="AccessDenied"):
         key = {"pk": {"S": "telegram:1"}, "sk": {"S": "head"}}
         aws.client("dynamodb", keys).get_item(TableName=ids["Table"], Key=key)
+    with pytest.raises(ClientError, match="AccessDenied"):
+        aws.client("ssm", keys).get_parameters_by_path(Path=f"/driplet/{STACK}")

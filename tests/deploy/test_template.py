@@ -25,11 +25,11 @@ def test_every_setting_that_the_code_reads_is_wired_or_documented():
         "ALL_OLD",
         "AWS_LAMBDA_FUNCTION_NAME",
         "DRIPLET_APP",
-        "DRIPLET_READS",
     }
     wired = {name for name, value in FULL.variables("WebhookFunction").items() if value}
     assert wired == {
         "DRIPLET_TABLE",
+        "DRIPLET_READS",
         "DRIPLET_STATE_MACHINE",
         "DRIPLET_SECRETS_PATH",
         "POWERTOOLS_SERVICE_NAME",
