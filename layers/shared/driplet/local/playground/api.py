@@ -124,7 +124,7 @@ class Playground:
             struck = self._stack.worker.kill_running() if fault == "crash" else len(busy)
             for pane in busy:
                 if fault != "crash":
-                    pane.chat.sim.inject(FAULTS[fault], pane.chat)
+                    self._stack.sims[pane.chat.sim.name].inject(FAULTS[fault], pane.chat)
                 elif struck:
                     pane.mark("crash", "worker killed")
             return {"struck": struck}

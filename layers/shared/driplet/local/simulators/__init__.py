@@ -10,7 +10,7 @@ They import nothing from the rest of Driplet, so that they can judge it.
     sim.on_report = deliver                # gets (chat, webhook) for each status and echo
 """
 
-from .chat import Chat
+from .chat import Call, Chat, Fault
 from .combined import combined_app, combined_settings
 from .core import Simulator
 from .discord import DiscordSimulator
@@ -35,7 +35,7 @@ from .faults import (
     UnknownError,
 )
 from .messenger import InstagramSimulator, MessengerSimulator
-from .records import Call, Fault, Message, Webhook
+from .records import Message, Webhook
 from .slack import SlackSimulator
 from .telegram import TelegramSimulator
 from .whatsapp import WhatsAppSimulator

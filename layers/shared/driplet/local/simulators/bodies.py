@@ -9,7 +9,8 @@ from starlette.datastructures import UploadFile
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
-from .records import Attachment, Call, Json, Refusal
+from .chat import Call
+from .records import Attachment, Json, Refusal
 
 
 async def read_payload(request: Request, decode: Callable[[bytes, str], Any]) -> Json:

@@ -1,21 +1,82 @@
-"""The user's side of a conversation: what they do, and what they see."""
+"""The user's side of a conversation: what they do and see, and the calls that reach it."""
 
 from __future__ import annotations
 
 import itertools
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar, Literal, Protocol
 
 from .markup import plain
-from .records import Call, Fault, Json, Message, Webhook
-
-if TYPE_CHECKING:
-    from .core import Simulator
+from .records import Json, Kind, Message, Webhook
 
 # Shared by all simulators, so that two which feed one bot never repeat an id.
 fresh_id = itertools.count(1_000_001).__next__
+
+
+class Host(Protocol):
+    """What a chat needs of its simulator."""
+
+    name: ClassVar[str]
+    has_topics: ClassVar[bool]
+    chats: list[Chat]
+
+    def clock(self) -> float: ...
+
+    @property
+    def users(self) -> Mapping[str, int]: ...
+
+    def webhook(self, event: Json) -> Webhook: ...
+
+
+@dataclass(frozen=True)
+class Fault:
+    # Where set, the key of this fault's error in a simulator's `refusals`.
+    reason: ClassVar[str | None] = None
+
+    @property
+    def after_effect(self) -> bool:
+        """Whether the call takes effect first, and only what follows goes wrong."""
+        return False
+
+    def suits(self, call: Call) -> bool:
+        return True
+
+
+@dataclass
+class Call:
+    """One API call, filled in as the platform handles it."""
+
+    time: float  # when it was handled, which for a held call is after the wait
+    method: str
+    payload: Json = field(default_factory=dict)
+    chat: Chat | None = None
+    kind: Kind = "other"
+    text: str = ""  # as shown, or as it would have been
+    formatted: bool = False
+    rich: bool = False
+    message_id: int | str | None = None
+    status: int = 200
+    response: Any = None
+    refusal: Literal["injected", "earned"] | None = None
+    rate_limited: bool = False  # Meta throttles with a 400, so the status cannot tell
+    lost: bool = False  # the connection dropped, with no answer
+    fault: Fault | None = None
+    reports: list[Webhook] = field(default_factory=list)  # of this send, for the bot's webhook
+
+    @property
+    def took_effect(self) -> bool:
+        return self.refusal is None
+
+    @property
+    def injected(self) -> bool:
+        return self.refusal == "injected"
+
+    @property
+    def earned(self) -> bool:
+        return self.refusal == "earned"
 
 
 @dataclass(eq=False)
@@ -36,7 +97,7 @@ class Room:
 class Chat(ABC):
     """One conversation: a private chat, a group, or one topic of either."""
 
-    sim: Simulator
+    sim: Host
     room: Room
     topic: int | str | None
 

@@ -17,7 +17,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from .bodies import error_response, json_response, proxy_error, read_payload
-from .chat import Chat, Room, fresh_id
+from .chat import Call, Chat, Fault, Room, fresh_id
 from .faults import (
     PASSING_FAULTS,
     AmbiguousError,
@@ -30,7 +30,7 @@ from .faults import (
     SlowAnswer,
 )
 from .limits import TOLERANCE, Meter
-from .records import Call, Fault, Json, Kind, Message, Refusal, Webhook
+from .records import Json, Kind, Message, Refusal, Webhook
 from .schedule import Schedule
 from .wire import DroppedResponse
 

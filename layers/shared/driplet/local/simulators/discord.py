@@ -11,13 +11,13 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from .bodies import bearer, json_response
-from .chat import fresh_id
+from .chat import Call, fresh_id
 from .core import Handler, Simulator
 from .discord_chat import APPLICATION_ID, BOT, DiscordChat, Interaction, snowflake
 from .discord_text import MARKDOWN, failure, first_button, invalid_form, pings
 from .faults import ExpiredToken
 from .limits import FixedWindow, utf16_length, whole_seconds
-from .records import Attachment, Call, Json, Message, Refusal
+from .records import Attachment, Json, Message, Refusal
 
 BOT_TOKEN = "simulated-discord-bot-token"
 _KEY = SigningKey(b"simulated-discord-signing-key---")

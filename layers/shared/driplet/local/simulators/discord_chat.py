@@ -9,13 +9,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from .chat import Chat, fresh_id
+from .chat import Chat, Host, fresh_id
 from .records import Json, Message, Webhook
-
-if TYPE_CHECKING:
-    from .discord import DiscordSimulator
 
 APPLICATION_ID = "900000000000000001"
 _EPOCH_MS = 1_420_070_400_000
@@ -46,11 +43,17 @@ class Interaction:
     follow_ups: set[str] = field(default_factory=set)
 
 
+class DiscordHost(Host, Protocol):
+    interactions: dict[str, Interaction]
+
+    def answer_inline(self, token: str, response: Json) -> None: ...
+
+
 @dataclass(eq=False, repr=False)
 class DiscordChat(Chat):
     """Typing stands for the "thinking" placeholder, which the first edit turns into a message."""
 
-    sim: DiscordSimulator
+    sim: DiscordHost
     user_installed: bool = False
 
     def __post_init__(self) -> None:

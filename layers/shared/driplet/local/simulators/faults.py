@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from .records import Call, Fault
+from .chat import Call, Fault
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from typing import ClassVar, cast
 from starlette.requests import Request
 from starlette.routing import Route
 
-from .chat import Chat, fresh_id
+from .chat import Call, Chat, fresh_id
 from .limits import SlidingWindow, utf16_length
 from .markup import plain
 from .meta import META_CREDENTIALS, MetaSimulator
-from .records import Call, Json, Message, Refusal, Webhook
+from .records import Json, Message, Refusal, Webhook
 
 APP_ID = 500000000000001
 _TEMPORARY = (500, 2, "Service temporarily unavailable")

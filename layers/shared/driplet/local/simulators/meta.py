@@ -9,8 +9,9 @@ from starlette.requests import Request
 from starlette.routing import Route
 
 from .bodies import bearer
+from .chat import Call
 from .core import Handler, Simulator
-from .records import Call, Json, Refusal
+from .records import Json, Refusal
 
 APP_SECRET = "simulated-meta-app-secret"
 VERIFY_TOKEN = "simulated-meta-verify-token"

@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from random import Random
 
+from .chat import Call, Fault
 from .faults import LastingFault
-from .records import Call, Fault
 
 
 @dataclass(eq=False)

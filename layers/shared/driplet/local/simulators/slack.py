@@ -15,11 +15,11 @@ from starlette.requests import Request
 from starlette.routing import Route
 
 from .bodies import bearer
-from .chat import Chat, fresh_id
+from .chat import Call, Chat, fresh_id
 from .core import Simulator
 from .limits import Bucket, SlidingWindow, utf16_length, whole_seconds
 from .markup import CODE, EMPHASIS, FENCE, URL, Dialect, Marker, markdown_reader, plain
-from .records import Call, Json, Message, Refusal, Webhook
+from .records import Json, Message, Refusal, Webhook
 
 TOKEN = "xoxb-simulated-slack-bot-token"
 SIGNING_SECRET = "simulated-slack-signing-secret"

@@ -11,10 +11,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from .chat import fresh_id
+from .chat import Call, fresh_id
 from .core import Simulator
 from .limits import Bucket, FixedWindow, Meter, SlidingWindow, whole_seconds
-from .records import Call, Json, Message, Refusal, Webhook
+from .records import Json, Message, Refusal, Webhook
 from .telegram_account import TelegramAccount
 from .telegram_chat import BOT, TelegramChat
 from .telegram_text import bad_request, failure, read_rich, read_text
@@ -62,7 +62,7 @@ class TelegramSimulator(Simulator):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.migrated: dict[str, int] = {}
-        self.account = TelegramAccount(self, SECRET)
+        self.account = TelegramAccount(self, SECRET, privacy_mode=self.privacy_mode)
         self._chat_methods: dict[str, Callable[[Call, TelegramChat], Any]] = {
             "sendmessage": self._send,
             "sendrichmessage": self._send,

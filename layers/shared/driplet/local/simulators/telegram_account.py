@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import asyncio
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 
 from starlette.requests import Request
 
+from .chat import Call
+from .core import Simulator
 from .limits import SlidingWindow
-from .records import Call, Json
+from .records import Json
 from .telegram_chat import BOT
 from .telegram_text import bad_request, failure
-
-if TYPE_CHECKING:
-    from .telegram import TelegramSimulator
 
 _OTHER_POLLER = (
     "Conflict: terminated by other getUpdates request;"
@@ -28,13 +27,14 @@ _WEBHOOK_ACTIVE = (
 
 
 class TelegramAccount:
-    def __init__(self, sim: TelegramSimulator, webhook_secret: str) -> None:
+    def __init__(self, sim: Simulator, webhook_secret: str, *, privacy_mode: bool) -> None:
         self.webhook_url = ""
         self.webhook_secret = webhook_secret
         self.webhook_error: str | None = None  # for getWebhookInfo to report
         self.allowed_updates: list[str] = []
         self.commands: list[Json] = []
         self.files: dict[str, tuple[Json, bytes]] = {}
+        self.privacy_mode = privacy_mode
         self._sim = sim
         self._updates: list[Json] = []
         self._poller: Call | None = None
@@ -46,7 +46,7 @@ class TelegramAccount:
     def administer(self, call: Call) -> Any:
         match call.method.lower():
             case "getme":
-                return BOT | {"can_read_all_group_messages": not self._sim.privacy_mode}
+                return BOT | {"can_read_all_group_messages": not self.privacy_mode}
             case "getfile":
                 if not (file := self.files.get(self._sim.need(call.payload, "file_id", str))):
                     raise bad_request("invalid file_id")

@@ -5,14 +5,11 @@ from __future__ import annotations
 import itertools
 import re
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from .chat import Chat, fresh_id
+from .chat import Chat, Host, Room, fresh_id
 from .limits import utf16_length
 from .records import Json, Message, Webhook
-
-if TYPE_CHECKING:
-    from .telegram import TelegramSimulator
 
 BOT: Json = {"id": 7000000001, "is_bot": True, "first_name": "Driplet", "username": "driplet_bot"}
 _MENTION = f"@{BOT['username']}"
@@ -21,8 +18,18 @@ _next_update_id = itertools.count(500_000_001).__next__
 
 
 @dataclass(eq=False, repr=False)
+class TelegramHost(Host, Protocol):
+    stop_id_is_string: bool
+    migrated: dict[str, int]
+    rooms: dict[str, Room]
+
+    def store_file(self, data: bytes, suffix: str) -> Json: ...
+
+    def new_chat_id(self, group: bool) -> int: ...
+
+
 class TelegramChat(Chat):
-    sim: TelegramSimulator
+    sim: TelegramHost
     keep_on_stop: bool = False  # as the latest draft asked
 
     def say(

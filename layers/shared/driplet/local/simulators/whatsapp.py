@@ -12,12 +12,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from .chat import Chat, fresh_id
+from .chat import Call, Chat, fresh_id
 from .faults import PaymentProblem
 from .limits import Bucket, Loan, Meter, SlidingWindow, utf16_length
 from .markup import CODE, EMPHASIS, FENCE, URL, Dialect, Marker
 from .meta import META_CREDENTIALS, MetaSimulator
-from .records import Call, Json, Message, Refusal, Webhook
+from .records import Json, Message, Refusal, Webhook
 
 NUMBER_ID = "100000000000001"
 SECOND_NUMBER_ID = "100000000000002"
