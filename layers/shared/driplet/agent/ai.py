@@ -7,7 +7,7 @@ from dataclasses import replace
 from driplet.agent.assistant import Assistant
 from driplet.agent.responder import Responder
 from driplet.agent.rounds import Round, going_on_from
-from driplet.agent.tools import Tool
+from driplet.agent.toolbox import Toolbox
 from driplet.chat.parts import Retraction
 from driplet.delivery.live import ResumableSource
 from driplet.llm import AIError, ChatMessage, Request
@@ -43,12 +43,10 @@ class Completion(ResumableSource):
 
 
 class AI:
-    def __init__(
-        self, turn: Handle, assistant: Assistant, tools: Mapping[str, Tool], ctx: object
-    ) -> None:
+    def __init__(self, turn: Handle, assistant: Assistant, toolbox: Toolbox, ctx: object) -> None:
         self._turn = turn
         self._assistant = assistant
-        self._tools = tools
+        self._toolbox = toolbox
         self._ctx = ctx
 
     def stream(
@@ -90,7 +88,7 @@ class AI:
         Pass it to `ctx.stream` or `reply.pipe`, or await it to stream it with the options given
         to `respond_with_ai`. A model failure becomes a message to the user, and a failed turn.
         """
-        return Responder(self._turn, self._assistant, self._tools, self._ctx)
+        return Responder(self._turn, self._assistant, self._toolbox, self._ctx)
 
     async def forget(self) -> None:
         """Erase this conversation's transcript."""

@@ -16,6 +16,7 @@ from driplet.agent.assistant import Assistant
 from driplet.agent.prompt import Prompt, with_context
 from driplet.agent.rounds import Round, going_on_from
 from driplet.agent.tool_calls import ToolCalls
+from driplet.agent.toolbox import Toolbox
 from driplet.agent.tools import Tool
 from driplet.chat.incoming import PhotoUnreadable
 from driplet.chat.parts import Notice, Part, Shortfall, Status
@@ -32,13 +33,12 @@ _MAX_CALLS_PER_ROUND = 16
 
 
 class Responder(ResumableSource):
-    def __init__(
-        self, turn: Handle, assistant: Assistant, tools: Mapping[str, Tool], ctx: object
-    ) -> None:
+    def __init__(self, turn: Handle, assistant: Assistant, toolbox: Toolbox, ctx: object) -> None:
         """`ctx` is only handed on, to tools and to the `context` function."""
         self._turn = turn
         self._assistant = assistant
-        self._tools = tools
+        self._toolbox = toolbox
+        self._tools: Mapping[str, Tool] = {}
         self._ctx = ctx
         self._name = turn.names.take("answer")
         self._said_something = self._lost_a_photo = False
@@ -153,10 +153,11 @@ class Responder(ResumableSource):
 
     async def _prepare(self) -> Prompt:
         turn = self._turn
-        history, question, photos = await asyncio.gather(
+        history, question, photos, self._tools = await asyncio.gather(
             turn.history(self._assistant.history_chars),
             self._question(),
             asyncio.gather(*map(self._download, turn.message.photos)),
+            self._toolbox.open(),
         )
         prompt = Prompt(history, question, tuple(filter(None, photos)))
         if self._lost_a_photo:

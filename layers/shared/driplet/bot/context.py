@@ -1,11 +1,12 @@
 """What a handler is given."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from driplet.agent.ai import AI
 from driplet.agent.assistant import Assistant
+from driplet.agent.toolbox import Toolbox, ToolServer
 from driplet.agent.tools import Tool
 from driplet.chat.texts import Texts
 from driplet.delivery.live import LiveReply
@@ -29,6 +30,9 @@ class BotSetup(Protocol):
     @property
     def tools(self) -> Mapping[str, Tool]: ...
 
+    @property
+    def tool_servers(self) -> Sequence[ToolServer]: ...
+
 
 class Context:
     def __init__(self, bot: BotSetup, turn: Handle, match: re.Match[str] | None = None) -> None:
@@ -38,7 +42,7 @@ class Context:
         self.match = match
         # In the user's language.
         self.texts = turn.texts
-        self.ai = AI(turn, bot.assistant, bot.tools, self)
+        self.ai = AI(turn, bot.assistant, Toolbox(bot.tools, bot.tool_servers, self.secret), self)
         self._turn = turn
 
     @property

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, overload
 
 from driplet.agent.assistant import Assistant
+from driplet.agent.toolbox import ToolServer
 from driplet.agent.tools import FunctionTool, Tool
 from driplet.bot.context import Context
 from driplet.chat.incoming import Event, Message
@@ -52,6 +53,7 @@ class Bot:
         self.translations = Translations(Texts() if texts is None else texts)
         self.assistant = Assistant()
         self.tools: dict[str, Tool] = {}
+        self.tool_servers: list[ToolServer] = []
         self.commands: dict[str, Route] = {}
         self._patterns: list[tuple[re.Pattern[str], Route]] = []
         self._any_message: Route | None = None
