@@ -9,7 +9,14 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["README.md", "docs/streaming.md", "docs/testing.md", "docs/ai.md"]
+PAGES = [
+    "README.md",
+    "docs/streaming.md",
+    "docs/testing.md",
+    "docs/ai.md",
+    "docs/reliability.md",
+    "docs/memory.md",
+]
 
 
 async def run(source, mode, names):

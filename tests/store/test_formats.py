@@ -2,33 +2,44 @@
 
 format_1.jsonl is a table caught mid-flight: chat 1 has an answered question, a reply in the outbox
 behind a 100 s pause, and a question waiting; chat 2 has a failure record.
+
+format_1_crashed.jsonl is the table of `shop` after its workers died: a group in the second stream
+of /tour, a chat in the second of three tool calls, and a WhatsApp user after the first chunk.
+Another WhatsApp user's answer has been reported as rate limited.
 """
 
+import asyncio
 import base64
 import json
 from pathlib import Path
 
 import pytest
 
-from tests.world import World, dynamodb, paced, shown
+from driplet import Bot
+from driplet.testing import MockModel
+from tests.world import Instance, World, dynamodb, paced, shown
 
 
 def with_bytes(value):
     return {"B": base64.b64decode(value["B"])} if "B" in value else value
 
 
-@pytest.mark.looptime
-async def test_a_table_in_format_1_is_carried_on_from_where_it_stood():
-    world = World(script=lambda request: paced("New"), epoch=1_798_000_010)
-    for line in Path(__file__).with_name("format_1.jsonl").read_text().splitlines():
+async def carry_on(world, fixture, conversation):
+    for line in Path(__file__).with_name(fixture).read_text().splitlines():
         dynamodb().put_item(
             TableName=world.table_name, Item=json.loads(line, object_hook=with_bytes)
         )
-    chat = world.chat(id=1)
-    (head,) = (item for item in world.items("head") if "inbox" in item)
+    (head,) = (item for item in world.items("head") if item["pk"]["S"].endswith(conversation))
     for entry in head["inbox"]["SS"]:
-        world.start("telegram:1", entry)
+        world.start(head["pk"]["S"], entry)
     await world.settle()
+
+
+@pytest.mark.looptime
+async def test_a_table_in_format_1_is_carried_on_from_where_it_stood():
+    world = World(script=lambda request: paced("New"), epoch=1_798_000_010)
+    chat = world.chat(id=1)
+    await carry_on(world, "format_1.jsonl", "telegram:1")
 
     assert shown(chat) == ["Answer to second", "New"]
     assert chat.messages[0].runs[0]["styles"] == ["bold"]
@@ -39,3 +50,65 @@ async def test_a_table_in_format_1_is_carried_on_from_where_it_stood():
     transcript = await world.transcript("telegram:1")
     assert [line.text for exchange in transcript for line in exchange.lines] == [*asked, "New"]
     assert [failure.conversation for failure in await world.failures()] == ["telegram:2"]
+
+
+def shop(effects):
+    bot = Bot()
+    bot.respond_with_ai(min_chunk_chars=5)
+
+    @bot.command("tour")
+    async def tour(ctx):
+        await ctx.reply("Welcome")
+        await ctx.stream(paced("First stop"))
+        await ctx.stream(paced("Second stop", per_second=0.5), cursor="▌")
+        await ctx.reply("Bye")
+
+    @bot.tool
+    async def order(part: str) -> str:
+        effects.append(part)
+        await asyncio.sleep(10 * (part == "chain"))
+        return "ordered"
+
+    return bot
+
+
+@pytest.fixture
+async def crashed(monkeypatch):
+    world = World(shop(effects := []), epoch=1_798_000_010)
+    world.effects, world.model = effects, MockModel(["Go on."])
+    monkeypatch.setattr(Instance, "model", lambda self: world.model)
+    return world
+
+
+@pytest.mark.looptime
+async def test_its_finished_replies_are_not_sent_again(crashed):
+    chat = crashed.chat("group", id=-1001)
+    await carry_on(crashed, "format_1_crashed.jsonl", "telegram:-1001")
+    assert shown(chat) == ["Second stop", "Bye"]
+
+
+@pytest.mark.looptime
+async def test_its_tools_that_had_begun_are_not_run_again(crashed):
+    chat = crashed.chat(id=2)
+    await carry_on(crashed, "format_1_crashed.jsonl", "telegram:2")
+    (request,) = crashed.model.requests
+    results = [message.text[:24] for message in request.messages if message.role == "tool"]
+    assert results == ["ordered", "The tool was interrupted", "ordered"]
+    assert (crashed.effects, shown(chat)) == (["lamp"], ["Ordering.\n\nGo on."])
+
+
+@pytest.mark.looptime
+async def test_the_model_goes_on_from_its_chunks(crashed):
+    chat = crashed.chat("whatsapp", id="15550000002")
+    await carry_on(crashed, "format_1_crashed.jsonl", "15550000002")
+    assert crashed.model.requests[0].messages[-2].text == "One two three."
+    assert shown(chat) == ["Go on."]
+
+
+@pytest.mark.looptime
+async def test_a_report_finds_its_message_in_the_old_log_until_reset_erases_that(crashed):
+    chat = crashed.chat("whatsapp", id="15550000001")
+    await carry_on(crashed, "format_1_crashed.jsonl", "15550000001")
+    assert [message.text for message in chat.messages] == ["Open *daily*."]
+    await crashed.ask(chat, "/reset")
+    assert crashed.items("log#") == crashed.items("history#") == []
