@@ -13,8 +13,9 @@ Clock = Callable[[], float]
 # How long "nobody else is streaming to this chat" is believed without looking again.
 _TRUSTED_SECONDS = 5.0
 _STORE_RETRY_SECONDS = 1.0
-# While half of the slots are free, a newcomer cannot use them up in this time.
-_UNSTORED_DRAFT_SECONDS = 2.0
+# A lone stream stores its drafts' slots only this often, while more are free than a newcomer
+# would use in that time.
+_UNSTORED_DRAFT_SECONDS, _NEWCOMERS_SLOTS = 2.0, 7
 
 
 class StoreUnavailable(Exception):
@@ -115,7 +116,7 @@ class Budget:
         if rank is Rank.LAST_TEXT:  # Its slot was held ahead of need.
             return unseen_for < _TRUSTED_SECONDS
         recent = stamp.call == "draft" and unseen_for < _UNSTORED_DRAFT_SECONDS
-        return recent and self.ledger.is_half_free(self.limits, stamp)
+        return recent and self.ledger.has_free(_NEWCOMERS_SLOTS, self.limits, stamp)
 
     def _change(self, change: Callable[[Ledger], Ledger]) -> None:
         self._unsaved.append(change)

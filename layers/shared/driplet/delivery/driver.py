@@ -15,6 +15,7 @@ from functools import partial
 from typing import Any, NoReturn, Protocol, TypeVar
 
 from driplet.chat.errors import RateLimited, Refused, SendError, may_have_landed
+from driplet.chat.parts import Retraction, Shortfall, Status
 from driplet.chat.target import StreamTarget
 from driplet.delivery.actions import FindReport, Review, TargetCall, Wait
 from driplet.delivery.budget import Budget
@@ -34,6 +35,7 @@ T = TypeVar("T")
 _SHORT_DEADLINES = {"typing": 2.0, "ping": 10.0, "dismiss": 10.0}
 # Added to each wait, because one too small for floating point to add to the clock never ends.
 _TICK = 1e-5
+_MOST_UNREAD_PARTS = 256
 
 
 class Safekeeping(Protocol):
@@ -73,6 +75,7 @@ class Driver:
         self._calling = asyncio.Lock()
         self._mail: deque[Callable[[], object]] = deque()
         self._mail_announced = False
+        self._awaits_parts = False
         self._broken: Exception | None = None
         self._when_closed: dict[str, Callable[[], None]] = {}
         self._waiting: list[tuple[str | None, asyncio.Future[None]]] = []
@@ -82,6 +85,15 @@ class Driver:
     def post(self, change: Callable[..., object], *arguments: object) -> None:
         """Have `change` called on the driver's loop, in order, without waiting for it."""
         self._mail.append(partial(change, *arguments))
+        self._announce_mail()
+
+    def post_part(self, name: str, part: str | Status | Shortfall | Retraction) -> None:
+        """Waking the driver for each token would be most of a stream's work."""
+        self._mail.append(partial(self.delivery.push, name, part))
+        if self._awaits_parts or len(self._mail) >= _MOST_UNREAD_PARTS:
+            self._announce_mail()
+
+    def _announce_mail(self) -> None:
         if not (self._mail_announced or self.closed):
             self._mail_announced = True
             self._loop.call_soon_threadsafe(self.read_mail)
@@ -156,6 +168,7 @@ class Driver:
     async def run(self) -> NoReturn:
         try:
             while True:
+                self.read_mail()
                 if self._broken is not None:
                     raise self._broken
                 self._wake.clear()
@@ -171,7 +184,6 @@ class Driver:
                         self.delivery.found_report(search, found, self.budget.clock())
                     case TargetCall() as call:
                         await self._call(call)
-                self._announce_closed_replies()
         finally:
             self.closed = True
             for _, waiter in self._waiting:
@@ -206,9 +218,12 @@ class Driver:
             until = self.budget.clock() + seconds
             await self._save_records()
             seconds = until - self.budget.clock()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(None if seconds == math.inf else seconds + _TICK):
-                await self._wake.wait()
+        self._awaits_parts = self.delivery.awaits_parts(self.budget.clock())
+        if not (self._awaits_parts and self._mail):  # Another thread may just have posted.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None if seconds == math.inf else seconds + _TICK):
+                    await self._wake.wait()
+        self._awaits_parts = False
 
     async def _review(self, review: Review) -> None:
         outcome: Document | Exception

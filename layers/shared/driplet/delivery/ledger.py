@@ -77,9 +77,9 @@ class Ledger:
             interval = max(interval, throttle + ease * (share - throttle))
         return interval
 
-    def is_half_free(self, limits: Sequence[CallLimit], wanted: Stamp) -> bool:
+    def has_free(self, slots: int, limits: Sequence[CallLimit], wanted: Stamp) -> bool:
         counting = (limit for limit in limits if _counts(limit, wanted))
-        return all(2 * len(self._leaving(limit, wanted.at)) < limit.calls for limit in counting)
+        return all(len(self._leaving(w, wanted.at)) + slots <= w.calls for w in counting)
 
     def sharers(self, stream: int, now: float) -> int:
         return 1 + sum(other != stream and until > now for other, until in self.holds.items())

@@ -179,7 +179,7 @@ class LiveReply:
 
         driver.post(open_reply)
         for part in self._held:
-            driver.post(delivery.push, name, part)
+            driver.post_part(name, part)
         return name
 
     async def _read_once(self, source: reading.Source) -> None:
@@ -251,7 +251,7 @@ class LiveReply:
             if own and isinstance(part, str | Status):
                 self._own_text.add(part)
             if self._name is not None:
-                self._driver.post(self._delivery.push, self._name, part)
+                self._driver.post_part(self._name, part)
             elif isinstance(part, str | Status):
                 self._held.append(part)
 

@@ -27,6 +27,9 @@ class Pace:
         due = self.draft_expires if version == self.seen_version else now
         return max(due, self.text_due) - now
 
+    def has_text_due_later(self, version: int, now: float) -> bool:
+        return version != self.seen_version and now < self.text_due
+
     def rest(self, version: int, until: float) -> None:
         self.seen_version, self.text_due = version, until
 

@@ -150,6 +150,15 @@ class Delivery:
         reply = self.replies.get(name)
         return reply is not None and reply.phase is Phase.STREAMING and not self.progress.refusal
 
+    def awaits_parts(self, now: float) -> bool:
+        """Whether a new part could make the next action come sooner than was last said."""
+        return not self.progress.outbox and any(
+            reply.phase is Phase.STREAMING
+            and reply.strategy != "buffer"
+            and not reply.pace.has_text_due_later(reply.composer.version, now)
+            for reply in self.replies.values()
+        )
+
     def is_settled(self, name: str | None, now: float, ledger: Ledger) -> bool:
         """Whether nothing more can be done here for this reply, or with None for any."""
         if self.progress.refusal:
