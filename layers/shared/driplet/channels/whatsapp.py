@@ -103,6 +103,13 @@ class WhatsAppChat:
         return await self._channel.call(self._address.route["number"], "messages", body=body)
 
 
+def address_of(number: str, party: str, *, group: bool, asked: str | None) -> Address:
+    """For a chat that no webhook has named."""
+    party = _GROUP + party if group else party
+    chat = _conversation(number, party)
+    return Address("whatsapp", chat, chat, group, {**_route(number, party, ""), "asked": asked})
+
+
 def _conversation(number: str, party: str) -> str:
     return f"whatsapp:{number}/{party}"
 
