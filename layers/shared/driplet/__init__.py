@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from driplet.bot.context import Context as Context
     from driplet.bot.router import Bot as Bot
+    from driplet.channels.ready_made import Slack as Slack
+    from driplet.channels.ready_made import Telegram as Telegram
+    from driplet.channels.ready_made import WhatsApp as WhatsApp
     from driplet.chat.errors import MarkupRefused as MarkupRefused
     from driplet.chat.errors import MessageGone as MessageGone
     from driplet.chat.errors import RateLimited as RateLimited
@@ -36,6 +39,7 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "bot.context": "Context",
     "bot.router": "Bot",
+    "channels.ready_made": "Slack Telegram WhatsApp",
     "chat.texts": "Texts",
     "chat.incoming": "Message",
     "llm": "AIError AITimeoutError",
