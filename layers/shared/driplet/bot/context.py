@@ -42,7 +42,8 @@ class Context:
         self.match = match
         # In the user's language.
         self.texts = turn.texts
-        self.ai = AI(turn, bot.assistant, Toolbox(bot.tools, bot.tool_servers, self.secret), self)
+        toolbox = Toolbox(bot.tools, bot.tool_servers, turn)
+        self.ai = AI(turn, bot.assistant, toolbox, self)
         self._turn = turn
 
     @property

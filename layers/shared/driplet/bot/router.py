@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar, overload
 
@@ -116,6 +116,23 @@ class Bot:
             return function
 
         return register if function is None else register(function)
+
+    def use_mcp(
+        self,
+        url: str,
+        *,
+        headers: Mapping[str, str] | None = None,
+        only: Collection[str] | None = None,
+        prefix: str = "",
+    ) -> None:
+        """Let the model call an MCP server's tools. `${NAME}` in `url` or a header is a setting."""
+        try:
+            from driplet.agent.mcp import McpServer  # Slow to load, and only some bots have it.
+        except ImportError as error:
+            raise ImportError(
+                "use_mcp needs the package mcp: add mcp>=2.4,<3 to functions/requirements.txt"
+            ) from error
+        self.tool_servers.append(McpServer(url, {} if headers is None else headers, only, prefix))
 
     def before_send(self, hook: K) -> K:
         self._before_send.append(_checked_hook(hook))
