@@ -81,6 +81,7 @@ Globals:
         WHATSAPP_ACCESS_TOKEN: ""
         MESSENGER_ACCESS_TOKEN: ""
         INSTAGRAM_ACCESS_TOKEN: ""
+        INSTAGRAM_APP_SECRET: ""
         INSTAGRAM_API_URL: ""
         DISCORD_PUBLIC_KEY: ""
         DISCORD_API_URL: ""

@@ -24,6 +24,7 @@ def failures(owner):
 
 def test_a_sound_stack_passes_and_no_secret_is_shown(owner, stack):
     owner.deploy(WebChat="true")
+    stack.sims["messenger"].account.scopes.add("pages_read_engagement")
     owner.store("", WEB_ALLOWED_ORIGINS="https://example.com")
     code, output = owner.run("doctor")
     assert code == 0, output

@@ -115,6 +115,7 @@ async def test_sender_actions_and_echoes(name):
     assert not chat.typing
     await world.send(chat, "*literal*")
     assert chat.messages[0].shown == "*literal*"
+    chat.sim.account.scopes.add("pages_read_engagement")
     me = await world.http.get(
         world.settings[chat.sim.url_setting] + "/v26.0/me", headers=world.bearer(name)
     )

@@ -13,6 +13,7 @@ from .chat import Call, Chat, fresh_id
 from .limits import SlidingWindow, utf16_length
 from .markup import plain
 from .meta import META_CREDENTIALS, MetaSimulator
+from .meta_account import InstagramAccount
 from .records import Json, Message, Refusal, Webhook
 
 APP_ID = 500000000000001
@@ -78,6 +79,7 @@ class MessengerSimulator(MetaSimulator):
     has_groups = False
     token = "simulated-messenger-access-token"
     account_id = "300000000000001"
+    app_id = str(APP_ID)
     webhook_object: ClassVar[str] = "page"
     echo_names_its_source: ClassVar[bool] = True  # by `app_id` and `metadata`
     credentials: ClassVar = META_CREDENTIALS | {"MESSENGER_ACCESS_TOKEN": token}
@@ -162,14 +164,20 @@ class MessengerSimulator(MetaSimulator):
 class InstagramSimulator(MessengerSimulator):
     needs_messaging_type: bool = False
     messages_per_second: int = 100
+    app_secret: str = "simulated-instagram-app-secret"  # Instagram Login has its own
 
     name = "instagram"
     url_setting = "INSTAGRAM_API_URL"
     token = "simulated-instagram-access-token"
     account_id = "400000000000001"
+    app_id = "500000000000003"
+    account_type = InstagramAccount
     webhook_object = "instagram"
     echo_names_its_source = False
-    credentials: ClassVar = META_CREDENTIALS | {"INSTAGRAM_ACCESS_TOKEN": token}
+    credentials: ClassVar = META_CREDENTIALS | {
+        "INSTAGRAM_ACCESS_TOKEN": token,
+        "INSTAGRAM_APP_SECRET": app_secret,
+    }
     refusals: ClassVar = MessengerSimulator.refusals | {
         "gone": (400, 100, "The requested user cannot be found.", 2534014),
         "outside_window": (400, 10, "This message is sent outside of allowed window.", 2534022),

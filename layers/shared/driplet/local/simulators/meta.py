@@ -11,11 +11,14 @@ from starlette.routing import Route
 from .bodies import bearer
 from .chat import Call
 from .core import Handler, Simulator
+from .meta_account import MetaAccount
 from .records import Json, Refusal
 
 APP_SECRET = "simulated-meta-app-secret"
 VERIFY_TOKEN = "simulated-meta-verify-token"
 META_CREDENTIALS = {"META_APP_SECRET": APP_SECRET, "META_VERIFY_TOKEN": VERIFY_TOKEN}
+_EDGES = ("subscriptions", "subscribed_apps", "phone_numbers", "register", "conversations")
+_SET_UP = ("app", "debug_token", *(f"{{node}}/{edge}" for edge in _EDGES))
 
 
 @dataclass(eq=False)
@@ -27,13 +30,23 @@ class MetaSimulator(Simulator):
     has_topics = False
     token: ClassVar[str]
     account_id: ClassVar[str]
+    app_id: ClassVar[str]
+    account_type: ClassVar[type[MetaAccount]] = MetaAccount
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.account = self.new_account()
+
+    def new_account(self) -> MetaAccount:
+        app = (self.app_id, self.app_secret)
+        return self.account_type(self.account_id, *app, {self.token: 0}, self.clock, self.error)
 
     def signature(self, body: bytes) -> dict[str, str]:
         digest = hmac.new(self.app_secret.encode(), body, hashlib.sha256).hexdigest()
         return {"x-hub-signature-256": f"sha256={digest}"}
 
     def claims(self, request: Request) -> bool:
-        return (bearer(request) or request.query_params.get("access_token")) == self.token
+        return self.account.knows(_token(request))
 
     def error(self, *details: Any) -> Refusal:
         """Takes the status, the code, the message and maybe a subcode."""
@@ -50,14 +63,17 @@ class MetaSimulator(Simulator):
         async def authenticated(request: Request, call: Call) -> Any:
             call.method = name
             call.payload.pop("access_token", None)
-            if not self.claims(request):
-                raise self.error(401, 190, "Invalid OAuth access token")
+            self.account.authenticate(_token(request), call.payload.get("appsecret_proof"))
+            if name == "messages":
+                self.account.allow_sending()
             return await handler(request, call)
 
         return self.route(path, authenticated, *methods)
 
     def routes(self) -> list[Route]:
-        return [self.graph_route("/v{version:float}/me", "me", self._me, "GET")]
+        paths = ["/refresh_access_token", *(f"/v{{version:float}}/{end}" for end in _SET_UP)]
+        set_up = [self.route(path, self._set_up, "GET", "POST") for path in paths]
+        return [self.graph_route("/v{version:float}/me", "me", self._me, "GET"), *set_up]
 
     def check_window(self, call: Call) -> None:
         if call.chat and call.time - call.chat.last_heard > 24 * 3600:
@@ -65,4 +81,14 @@ class MetaSimulator(Simulator):
 
     async def _me(self, request: Request, call: Call) -> Json:
         self.admit(call)
-        return {"id": self.account_id, "name": "Driplet"}
+        return self.account.me()
+
+    async def _set_up(self, request: Request, call: Call) -> Json:
+        call.method = request.url.path.rpartition("/")[2]
+        path = [*filter(None, [request.path_params.get("node")]), call.method]
+        self.admit(call)
+        return await self.account.answer(request.method, path, _token(request), call.payload)
+
+
+def _token(request: Request) -> str:
+    return bearer(request) or request.query_params.get("access_token", "")

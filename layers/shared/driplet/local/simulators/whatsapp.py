@@ -17,6 +17,7 @@ from .faults import PaymentProblem
 from .limits import Bucket, Loan, Meter, SlidingWindow, utf16_length
 from .markup import CODE, EMPHASIS, FENCE, URL, Dialect, Marker
 from .meta import META_CREDENTIALS, MetaSimulator
+from .meta_account import WhatsAppAccount
 from .records import Json, Message, Refusal, Webhook
 
 NUMBER_ID = "100000000000001"
@@ -37,6 +38,7 @@ class WhatsAppChat(Chat):
 
     sim: WhatsAppSimulator
     has_phone: bool = True
+    country: str = "1555"  # what the phone number starts with
     number_id: str = NUMBER_ID
 
     def __post_init__(self) -> None:
@@ -98,7 +100,7 @@ class WhatsAppChat(Chat):
 
     def _identity(self, sender: str | None) -> tuple[str, str | None]:
         number = self.user_number(sender) if self.group else self.id
-        return f"US.{number}", f"1555{number}" if self.has_phone else None
+        return f"US.{number}", f"{self.country}{number}" if self.has_phone else None
 
     def _message(self, text: str, sender: str | None, content: Json) -> Webhook:
         self.hear(message_id := f"wamid.IN{fresh_id()}", text, sender)
@@ -138,6 +140,8 @@ class WhatsAppSimulator(MetaSimulator):
     chat_type = WhatsAppChat
     token = "simulated-whatsapp-access-token"
     account_id = "200000000000001"
+    app_id = "500000000000002"
+    account_type = WhatsAppAccount
     credentials: ClassVar = META_CREDENTIALS | {"WHATSAPP_ACCESS_TOKEN": token}
     refusals: ClassVar = {
         "unknown": (400, 1, "An unknown error occurred"),
@@ -219,6 +223,8 @@ class WhatsAppSimulator(MetaSimulator):
         address = self.need(payload, key, str)
         if not re.fullmatch(r"\+?\d+" if key == "to" else r"[A-Z]{2}\.(ENT\.)?\w+", address):
             raise self.error(400, 131009, f"Parameter value is not valid: {key}")
+        if key == "to":
+            address = cast(WhatsAppAccount, self.account).recipient(address)
         where, group = (
             (number_id, address.removeprefix("+")),
             payload.get("recipient_type") == "group",
