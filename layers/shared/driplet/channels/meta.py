@@ -32,6 +32,7 @@ _TEMPORARY_OR_BLOCKED = 2
 USER_REFUSED = {551, 131026, 131050, 1545041, 2018108}
 _BAD_TOKEN = {0, 102, 190}
 _BAD_PARAMETER = {100, 131008, 131009}
+_NOT_ON_ALLOW_LIST = 131030
 # By subcode, or else by code.
 MEANINGS = {
     **dict.fromkeys((131047, 2018278, 2534022), "outside the 24-hour window"),
@@ -39,14 +40,25 @@ MEANINGS = {
     **dict.fromkeys((33, 2018001, 2534014), "no such user, number or file"),
     **dict.fromkeys((3, 10, 200, 131005), "the app lacks a permission"),
     **dict.fromkeys((368, 131031, 131048), "the account is restricted"),
-    131030: "the user is not on the test number's allow list",
+    _NOT_ON_ALLOW_LIST: "the user is not on the test number's allow list",
     131042: "the account has a payment problem",
+    133010: "the number is not registered; run `driplet connect whatsapp`",
+    2534041: "access to messages is switched off in the Instagram app",
     2018300: "another app has the thread",
 }
 
 
 class _MaybeBlocked(Unavailable):
     pass
+
+
+class NotOnAllowList(Refused):
+    """Meta's test number writes only to the numbers on a list, each exactly as it was entered."""
+
+
+def is_facebook_token(token: str) -> bool:
+    """As a Page's is, and one from Instagram Login is not."""
+    return token.startswith("EAA")
 
 
 class MetaChannel(ABC):
@@ -101,7 +113,9 @@ class MetaChannel(ABC):
         if typing is not None:
             with suppress(_MaybeBlocked):
                 return await typing()
-        await self.call("me")
+        # A token that may only send messages is refused here, which still shows that Meta is up.
+        with suppress(Refused):
+            await self.call("me")
         return None
 
     def _error(self, answer: calls.Response) -> SendError:
@@ -116,6 +130,8 @@ class MetaChannel(ABC):
             return calls.bad_token(self.title, self.token_setting)
         reason = f"{self.title} error {code}" + (f"/{subcode}" if subcode else "")
         if meaning := MEANINGS.get(subcode or code) or MEANINGS.get(code):
+            if code == _NOT_ON_ALLOW_LIST:
+                return NotOnAllowList(f"{reason}: {meaning}")
             kind = RefusedByUser if USER_REFUSED & {code, subcode} else Refused
             return kind(f"{reason}: {meaning}")
         if code == _TEMPORARY_OR_BLOCKED:

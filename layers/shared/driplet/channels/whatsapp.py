@@ -7,7 +7,8 @@ from typing import Literal
 
 from driplet.channels import calls
 from driplet.channels.inbound import Json, with_command
-from driplet.channels.meta import MEANINGS, USER_REFUSED, WAITS, MetaChannel
+from driplet.channels.meta import MEANINGS, USER_REFUSED, WAITS, MetaChannel, NotOnAllowList
+from driplet.channels.phones import as_written
 from driplet.chat.errors import Refused
 from driplet.chat.incoming import Address, Message, Photo, PhotoUnreadable, SendReport, Undelivered
 from driplet.chat.target import CallLimit, Capabilities, Outgoing
@@ -100,7 +101,14 @@ class WhatsAppChat:
 
     async def _post(self, fields: dict[str, object]) -> Json:
         body = {"messaging_product": "whatsapp", **fields}
-        return await self._channel.call(self._address.route["number"], "messages", body=body)
+        path = (self._address.route["number"], "messages")
+        try:
+            return await self._channel.call(*path, body=body)
+        except NotOnAllowList:
+            to = str(body.get("to", ""))
+            if not to.startswith("+") or (written := f"+{as_written(to)}") == to:
+                raise
+        return await self._channel.call(*path, body=body | {"to": written})
 
 
 def address_of(number: str, party: str, *, group: bool, asked: str | None) -> Address:
@@ -149,7 +157,7 @@ def _message(item: Json, number: str, names: dict[str, str]) -> Message | None:
         in_group=bool(group),
         sent_at=item["timestamp"].number,
         photos=(content["id"].id,) if kind == "photo" else (),
-        route={**_route(number, party, phone), "asked": item["id"].id},
+        route={**_route(number, party, phone), "asked": item["id"].id, "phone": phone},
     )
     return with_command(message)
 

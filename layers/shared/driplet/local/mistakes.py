@@ -3,12 +3,16 @@
 import re
 from collections.abc import Iterator
 
-from driplet.channels.registry import PLATFORMS
 from driplet.runtime.settings import Settings
 from driplet.runtime.web.access import SHORTEST_SECRET
 
+# No platform names a sender by a handle, or by a phone number without its country code.
+_USER = (
+    r"(telegram|messenger|instagram|discord):(-?\d+|\*)|slack:([uw]\w+|\*)|web:.+"
+    r"|whatsapp:([+(]*[1-9][\d().-]{6,}|[a-z]{2}\.[\w.]+|\*)"
+)
 _ENTRIES = {
-    "ALLOWED_USERS": (f"({'|'.join([*PLATFORMS, 'web'])}):.+", "telegram:12345 or web:*"),
+    "ALLOWED_USERS": (_USER, "telegram:12345, whatsapp:+15550001111 or web:*"),
     "WEB_ALLOWED_ORIGINS": (r"[a-z-]+://[^/*]+/?", "https://shop.example, with no path or *"),
 }
 
