@@ -42,6 +42,9 @@ logger = logging.getLogger(__name__)
 # Starts the entry in a job's input if its event is held until it is due.
 TIMER = "due:"
 SECRETS_MAX_AGE = 120.0
+# The age allowed when a request suggests that a setting was just stored. Anyone can send such a
+# request, so it is not 0.
+RECHECK_SECONDS = 5.0
 # Within the webhook's timeout. Past it, the platform or the state machine tries again.
 _FIRST_READ_SECONDS = 6.0
 # Short, because callers know better whether a call is worth waiting for.
@@ -149,9 +152,9 @@ class Services:
                 raise
             logger.info("The job was already started")
 
-    async def refresh_settings(self) -> None:
+    async def refresh_settings(self, max_age: float = SECRETS_MAX_AGE) -> None:
         """Pick up rotated secrets. If SSM fails, the last ones that were read stay in use."""
-        if not self._secrets_are_stale():
+        if not self._secrets_are_stale(max_age):
             return None
         if self._secrets_read_at == -math.inf:
             return await self._wait_for_secrets()
@@ -179,9 +182,9 @@ class Services:
                     raise
             await asyncio.sleep(random.uniform(0.1, 1))
 
-    def _secrets_are_stale(self) -> bool:
+    def _secrets_are_stale(self, max_age: float) -> bool:
         age = self.clock() - self._secrets_read_at
-        return "DRIPLET_SECRETS_PATH" in self.settings and age > SECRETS_MAX_AGE
+        return "DRIPLET_SECRETS_PATH" in self.settings and age > max_age
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:

@@ -16,7 +16,7 @@ from driplet.channels.registry import PLATFORMS
 from driplet.chat.incoming import Message, SendReport, StopPress
 from driplet.runtime.admission import is_allowed, user_of
 from driplet.runtime.bodies import read_body, refusal
-from driplet.runtime.services import Services, start_services
+from driplet.runtime.services import RECHECK_SECONDS, Services, start_services
 from driplet.runtime.settings import SettingError
 from driplet.runtime.telemetry import logging_turn
 from driplet.store.inbox import InboxFull, event_key
@@ -66,15 +66,13 @@ async def _answer(services: Services, name: str, request: Request) -> Response:
     body = await read_body(request, MAX_BODY_BYTES)
     if body is None:
         return refusal(413, f"the body is over {MAX_BODY_BYTES} bytes")
-    channel = _configured(services, name)
+    if (channel := _authentic(services, name, request, body)) is None:
+        await services.refresh_settings(RECHECK_SECONDS)
+        if (channel := _authentic(services, name, request, body)) is None:
+            return _turn_away(services, name, request)
     if request.method != "POST":
-        challenge = channel and channel.handshake(request.query_params)
-        if challenge is None:
-            return refusal(403, "the handshake's verify token is wrong")
+        challenge = channel.handshake(request.query_params)
         return PlainTextResponse(challenge, headers={"x-content-type-options": "nosniff"})
-    if channel is None or not channel.verify(request.headers, body):
-        services.emit({"RefusedSignatures": 1}, name)
-        return refusal(401, "the signature is missing or wrong")
     try:
         payload = json.loads(body)
     except (ValueError, RecursionError):
@@ -94,12 +92,29 @@ def _is_welcome(services: Services, event: Incoming) -> bool:
     return False
 
 
-def _configured(services: Services, name: str) -> Channel | None:
+def _authentic(services: Services, name: str, request: Request, body: bytes) -> Channel | None:
+    """The channel, if it is set up and the request holds its secret."""
     try:
-        return services.channel(name)
+        channel = services.channel(name)
+    except SettingError:
+        return None
+    if request.method == "POST":
+        return channel if channel.verify(request.headers, body) else None
+    return None if channel.handshake(request.query_params) is None else channel
+
+
+def _turn_away(services: Services, name: str, request: Request) -> Response:
+    try:
+        services.channel(name)
     except SettingError as error:
         logger.warning("Refused a request: %s", error)
-        return None
+    if request.method != "POST":
+        return refusal(403, "the handshake's verify token is wrong")
+    signed_by_meta = name == "instagram" and "x-hub-signature-256" in request.headers
+    if signed_by_meta and "INSTAGRAM_APP_SECRET" not in services.settings:
+        logger.warning("Refused a request: Instagram Login needs INSTAGRAM_APP_SECRET")
+    services.emit({"RefusedSignatures": 1}, name)
+    return refusal(401, "the signature is missing or wrong")
 
 
 async def _take_all(

@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from driplet.channels.registry import PLATFORMS, missing_settings
 from driplet.runtime.bot_file import start_bot
 from driplet.runtime.runner import Job, run_job
-from driplet.runtime.services import start_services
+from driplet.runtime.self_check import check_self
+from driplet.runtime.services import RECHECK_SECONDS, start_services
 from driplet.runtime.telemetry import logging_turn
 from driplet.store.inbox import key_of
 
@@ -28,7 +30,9 @@ class Worker:
         self._services = start_services()
         self._bot = start_bot(self._services, bot_file)
 
-    def __call__(self, event: Mapping[str, Any], context: Any) -> dict[str, int]:
+    def __call__(self, event: Mapping[str, Any], context: Any) -> Mapping[str, int | str]:
+        if "self_check" in event:
+            return self.runner.run(check_self(self._services, self._bot))
         seconds_left = context.get_remaining_time_in_millis() / 1000
         return self.runner.run(self._work(event, seconds_left))
 
@@ -39,9 +43,14 @@ class Worker:
         job = Job(event["conversation"], event["entry"], seconds_left, "give_up" in event)
         with logging_turn(key_of(job.entry)):
             try:
-                await self._services.refresh_settings()
+                await self._refresh_settings(job.conversation.partition(":")[0])
                 return {"wait": await run_job(self._services, self._bot(), job)}
             except Exception as error:
                 logger.exception("The worker failed")
                 kind = type(error).__name__
         raise WorkerFailed(kind)
+
+    async def _refresh_settings(self, channel: str) -> None:
+        await self._services.refresh_settings()
+        if channel in PLATFORMS and missing_settings(channel, self._services.settings):
+            await self._services.refresh_settings(RECHECK_SECONDS)

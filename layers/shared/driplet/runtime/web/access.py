@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import jwt
 from fastapi import HTTPException
 from starlette.middleware.cors import CORSMiddleware
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from driplet.runtime.services import Services
 from driplet.runtime.settings import Settings
@@ -25,7 +25,7 @@ def signed_in_user(settings: Mapping[str, str], authorization: str) -> tuple[str
     try:
         claims = jwt.decode(
             token.strip(),
-            secret,
+            jwt.Key.load(secret, "HS256"),
             algorithms=["HS256"],
             # Many libraries add `iat`, and the backend's clock may be ahead of this one.
             options={"require": ["sub", "exp"], "verify_iat": False},
@@ -53,6 +53,12 @@ class ListedOrigins(CORSMiddleware):
             app, allow_methods=["GET", "POST"], allow_headers=["authorization", "last-event-id"]
         )
         self._services = services
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # A preflight reaches no route, and a browser that it turns away sends nothing else.
+        if scope["type"] == "http" and scope["method"] == "OPTIONS":
+            await self._services.refresh_settings()
+        await super().__call__(scope, receive, send)
 
     def is_allowed_origin(self, origin: str) -> bool:
         return is_listed(self._services.settings, origin)
