@@ -18,6 +18,7 @@ from benchmarks.race import race
 from benchmarks.readers import readers
 from benchmarks.report import Report
 from benchmarks.scenarios import SCENARIOS
+from benchmarks.start import start
 from benchmarks.virtual import load, pacing, trips
 from benchmarks.wide import channels, history, library, tools, web
 
@@ -25,7 +26,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *(race, pacing, delay, trips, webhook, stop, memory, cold, cost),
-        *(channels, web, library, readers, tools, history, load),
+        *(channels, web, library, start, readers, tools, history, load),
     )
 }
 
