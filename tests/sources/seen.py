@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from driplet.chat.parts import Shortfall, Status, Usage
+from driplet.chat.parts import Retraction, Shortfall, Status, Usage
 from driplet.sources.reading import read
 
 USING = Status("Using weather…", keep=False)
@@ -21,6 +21,8 @@ class Seen:
             self.usage.append(part)
         elif isinstance(part, Shortfall):
             self.shortfalls.append(part.kind)
+        elif isinstance(part, Retraction):
+            self.shown[-1] = self.shown[-1][: -part.characters]
         elif isinstance(part, str) and self.shown and isinstance(self.shown[-1], str):
             self.shown[-1] += part
         elif part:

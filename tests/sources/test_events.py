@@ -44,6 +44,37 @@ async def test_a_think_block_that_opens_a_round_is_hidden(name):
     assert (await seen(events)).shown == ["A <think> tag\n\n<\n\nA <think> tag"]
 
 
+@every_framework
+async def test_a_lone_closing_tag_takes_back_only_its_own_round(name):
+    events = played(name, Round(("One",)), Round((HIDDEN, " so.</th", "ink>\n", "Two")))
+    assert (await seen(events)).shown == ["One\n\nTwo"]
+
+
+async def test_a_lone_closing_tag_leaves_what_the_source_itself_said():
+    events = list(played("chat", Round((HIDDEN, "</think>", "Yes"))))
+    at = next(n for n, event in enumerate(events) if "</think>" in repr(event))
+    assert (await seen(["A ", *events[:at], "B ", *events[at:]])).shown == ["A B Yes"]
+
+
+@pytest.mark.parametrize(
+    ("package", "kind", "end", "shortfalls"),
+    [
+        ("agents", "ModelRefusalError", "refusal", ["refusal"]),
+        ("agents", "ModelBehaviorError", "length", ["cut_off"]),
+        ("strands", "MaxTokensReachedException", "length", ["cut_off"]),
+        ("agents", "ModelBehaviorError", "stop", []),
+        ("mine", "ModelRefusalError", "refusal", []),
+    ],
+)
+async def test_an_exception_that_repeats_a_bad_end_is_not_raised(package, kind, end, shortfalls):
+    def failing():
+        yield from played("responses", Round(("It is",), end))
+        raise type(kind, (Exception,), {"__module__": f"{package}.exceptions"})
+
+    result = await seen(failing(), may_raise=True)
+    assert result == Seen(["It is"], [USAGE], shortfalls, "" if shortfalls else kind)
+
+
 @pytest.mark.parametrize(
     ("text", "shown"),
     [
@@ -51,6 +82,8 @@ async def test_a_think_block_that_opens_a_round_is_hidden(name):
         ("<thinking>never </think> closed", []),
         ("    <b>indented", ["    <b>indented"]),
         ("<thin", ["<thin"]),
+        ("Hmm, so.</think>\n\nYes", ["Yes"]),
+        ("It ends with `</think>` or </think> too", ["It ends with `</think>` or </think> too"]),
     ],
 )
 async def test_think_blocks_are_found_however_the_tokens_fall(text, shown):

@@ -60,6 +60,7 @@ async def test_a_handlers_stream_has_the_bots_words_and_joins_the_history(throug
     [
         (Round(("It is",), "length"), f"It is\n\n{Texts().cut_off}"),
         (Round(("It is",), "error"), f"It is\n\n{Texts().cut_off}"),
+        (Round((HIDDEN, "</think>", "It is"), "length"), f"It is\n\n{Texts().cut_off}"),
         (Round(end="error"), Texts().error),
         (Round(end="refusal"), Texts().refusal),
     ],

@@ -49,11 +49,6 @@ UNTOLD = {
 RAISED = {
     ("langchain responses", "error"): Seen(["It is"], raised="OpenAIResponsesServerError"),
     ("langgraph responses", "error"): Seen(["It is"], raised="OpenAIResponsesServerError"),
-    ("openai_agents", "length"): Seen(["It is"], [USAGE], raised="ModelBehaviorError"),
-    ("openai_agents", "refusal"): Seen(["It is"], [USAGE], raised="ModelRefusalError"),
-    ("openai_agents", "error"): Seen(["It is"], [USAGE], raised="ModelBehaviorError"),
-    ("openai_agents", "break"): Seen(["It is"], raised="ModelBehaviorError"),
-    ("strands", "length"): Seen(["It is"], [USAGE], raised="MaxTokensReachedException"),
 }
 
 
@@ -70,7 +65,7 @@ async def test_a_bad_end_is_told_after_the_text(name, end):
     with ModelServer(Round(("It is",), end)) as model:
         result = await seen(CALLS[name](model.url), may_raise=True)
     usage = result.usage if end == "break" else [USAGE]
-    raised = RAISED.get((name, end)) or RAISED.get((name.split()[0], end))
+    raised = RAISED.get((name, end))
     assert result == (raised or Seen(["It is"], usage, [BAD_ENDS[end]]))
 
 

@@ -31,11 +31,12 @@ Source = (
 )
 
 
-async def read(source: Source, *, tool_status: str = "Using {tool}…") -> AsyncGenerator[Any]:
+async def read(source: Source, *, tool_status: str = "Using {tool}…") -> AsyncGenerator[Part]:
     """Closing this generator closes the source.
 
     A framework's events give at most one `Shortfall`, after all their text. When the source
-    raises, the text and token counts so far are yielded first, and no `Shortfall`.
+    raises, the text and token counts so far are yielded first, and no `Shortfall`. An
+    exception that only repeats a bad end is not raised: that end's `Shortfall` stands for it.
     """
     decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
     found: deque[Part] = deque()
@@ -45,6 +46,8 @@ async def read(source: Source, *, tool_status: str = "Using {tool}…") -> Async
             async for fragment in fragments:
                 kind = type(fragment)
                 if kind is str:
+                    if events:
+                        events.output.note_aside(fragment)
                     yield fragment
                 elif kind in event_types or not issubclass(kind, _PLAIN):
                     event_types.add(kind)
@@ -64,10 +67,11 @@ async def read(source: Source, *, tool_status: str = "Using {tool}…") -> Async
         if events:
             events.closed_early(stop)
         raise
-    except Exception:
-        for part in events.finish(raised=True) if events else ():
-            yield part
-        raise
+    except Exception as error:
+        if not (events and events.output.stands_for_bad_end(error)):
+            for part in events.finish(raised=True) if events else ():
+                yield part
+            raise
     if rest := decoder.decode(b"", final=True):
         yield rest
     for part in events.finish(raised=False) if events else ():
@@ -87,7 +91,7 @@ async def abandon(source: object) -> None:
     await close(source)
 
 
-def _fragments(source: Any) -> AsyncGenerator[object]:
+def _fragments(source: Any) -> AsyncGenerator[Any]:
     if isinstance(source, str | bytes | Status):
         return _from_memory([source])
     if isinstance(source, list | tuple):

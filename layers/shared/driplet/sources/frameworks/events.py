@@ -32,8 +32,8 @@ class Events:
     """Appends the parts that a stream's events stand for to `parts`."""
 
     def __init__(self, parts: deque[Part], tool_status: str) -> None:
-        self._output = Output(parts, tool_status)
-        self._readers = [reader(self._output) for reader in _READERS]
+        self.output = Output(parts, tool_status)
+        self._readers = [reader(self.output) for reader in _READERS]
         self._packages: set[str] = set()
         self._leaves_request_open = False
         # The reader that took the last event. It runs for every token, so callers go straight to
@@ -61,5 +61,5 @@ class Events:
     def finish(self, *, raised: bool) -> deque[Part]:
         for reader in self._readers:
             reader.finish(raised=raised)
-        self._output.finish(raised=raised)
-        return self._output.parts
+        self.output.finish(raised=raised)
+        return self.output.parts

@@ -2,11 +2,10 @@
 
 import re
 from collections import deque
-from collections.abc import Callable
 from typing import Any, Literal
 
-from driplet.chat.parts import Part, Shortfall, Status, Usage
-from driplet.sources.frameworks.think_tags import LeadingBlocks
+from driplet.chat.parts import Part, Retraction, Shortfall, Status, Usage
+from driplet.sources.think_tags import ThinkFilter
 
 # The end reasons of all providers, since a framework passes on those of whichever it calls.
 _BAD_ENDS: dict[Literal["refusal", "cut_off", "error"], str] = {
@@ -41,14 +40,26 @@ class Output:
         # Only the last round's counts, since an agent may go on after a bad one.
         self._shortfall: Shortfall | None = None
         self._gap = ""
-        self._opening = LeadingBlocks()
-        # Takes each token. Once a paragraph has started, it is no more than `parts.append`.
-        self.text: Callable[[str], None] = self._open_paragraph
+        self._filter = ThinkFilter()
+        self._in_paragraph = False
+        # What the source itself has said in the middle of this paragraph.
+        self._asides: list[str] = []
 
-    def end_paragraph(self) -> None:
-        if held := self._opening.flush():
-            self._start_paragraph(held)
-        self._opening, self.text = LeadingBlocks(), self._open_paragraph
+    def text(self, token: str) -> None:
+        for part in self._filter.feed(token):
+            if self._in_paragraph and type(part) is str:
+                self.parts.append(part)
+            else:
+                self._show(part)
+
+    def note_aside(self, text: str) -> None:
+        if self._in_paragraph:
+            self._asides.append(text)
+
+    def end_paragraph(self, *, whole: bool = False) -> None:
+        if held := self._filter.finish(whole=whole):
+            self._show(held)
+        self._filter, self._in_paragraph, self._asides = ThinkFilter(), False, []
 
     def tool(self, name: str | None) -> None:
         if self._tool_status and (shown := _TOOL_NAME.match(name or "")):
@@ -71,19 +82,32 @@ class Output:
         named = isinstance(code, str) and _ERROR_CODE.fullmatch(code)
         self._shortfall = Shortfall("error", f"error event {code}" if named else "error event")
 
+    def stands_for_bad_end(self, error: Exception) -> bool:
+        """Whether a framework raised this only to tell of a bad end, which then counts as told."""
+        match type(error).__module__.partition(".")[0], type(error).__name__:
+            case "agents", "ModelRefusalError":
+                self.end_reason("refusal")
+            case "strands", "MaxTokensReachedException":
+                self.end_reason("max_tokens")
+            case "agents", "ModelBehaviorError":  # Also raised after a good end, as for bad JSON.
+                return self._shortfall is not None
+            case _:
+                return False
+        return True
+
     def finish(self, *, raised: bool) -> None:
-        self.end_paragraph()
+        self.end_paragraph(whole=not (raised or self._shortfall))
         # An exception has its own notice, and the user needs only one.
         if self._shortfall and not raised:
             self.parts.append(self._shortfall)
 
-    def _open_paragraph(self, text: str) -> None:
-        if text := self._opening.feed(text):
-            self._start_paragraph(text)
-
-    def _start_paragraph(self, text: str) -> None:
-        self.parts.append(self._gap + text)
-        self._gap, self.text = "\n\n", self.parts.append
+    def _show(self, part: str | Retraction) -> None:
+        if isinstance(part, Retraction):
+            self.parts.append(Retraction(part.characters + sum(map(len, self._asides))))
+            self.parts.extend(self._asides)
+        else:
+            self.parts.append(part if self._in_paragraph else self._gap + part)
+            self._gap, self._in_paragraph = "\n\n", True
 
 
 class Reader:
