@@ -1,6 +1,7 @@
 """A new project's whole way to its first replies, and an update. `make test-deploy` runs this."""
 
 import asyncio
+import json
 import socket
 import threading
 import time
@@ -146,6 +147,7 @@ def test_a_new_project_deploys_answers_on_every_channel_and_updates(aws, world, 
     say(aws, chat, "/shop")
     until(lambda: shown(chat) == [SHOP_REPLY])
     the_webhooks_role_is_enforced(aws)
+    the_worker_can_start_a_job(aws)
 
     before = aws.resources(STACK)
     (project / "functions/shop/hours.txt").write_text("Open at ten")
@@ -177,13 +179,23 @@ def streams_a_reply(aws, world, chat):
     until(lambda: all_words(chat) == f"{OPENING} {ENDING}".split())
 
 
-def the_webhooks_role_is_enforced(aws):
-    ids = aws.resources(STACK)
-    function = aws.client("lambda").get_function(FunctionName=ids["WebhookFunction"])
+def keys_of(aws, function):
+    found = aws.client("lambda").get_function(FunctionName=aws.resources(STACK)[function])
     role = aws.client("sts").assume_role(
-        RoleArn=function["Configuration"]["Role"], RoleSessionName="webhook"
+        RoleArn=found["Configuration"]["Role"], RoleSessionName=function
     )["Credentials"]
-    keys = (role["AccessKeyId"], role["SecretAccessKey"], role["SessionToken"])
+    return role["AccessKeyId"], role["SecretAccessKey"], role["SessionToken"]
+
+
+def the_worker_can_start_a_job(aws):
+    job = {"conversation": "telegram:1", "entry": f"{1:017d}-{'0' * 32}"}
+    aws.client("stepfunctions", keys_of(aws, "WorkerFunction")).start_execution(
+        stateMachineArn=aws.resources(STACK)["StateMachine"], input=json.dumps(job)
+    )
+
+
+def the_webhooks_role_is_enforced(aws):
+    ids, keys = aws.resources(STACK), keys_of(aws, "WebhookFunction")
     with pytest.raises(ClientError, match="AccessDenied"):
         key = {"pk": {"S": "telegram:1"}, "sk": {"S": "head"}}
         aws.client("dynamodb", keys).get_item(TableName=ids["Table"], Key=key)
