@@ -65,6 +65,8 @@ def test_one_setting_can_be_changed_rotated_and_removed(owner):
     ("line", "cause"),
     [
         ("LLM_PROVIDER=demo", "LLM_PROVIDER must be one of"),
+        ("LLM_API=completions", "one of responses, chat"),
+        ("LLM_EFFORT=hard", "LLM_EFFORT must be one of"),
         ("TELEGRAM_BOT_TOKEN=bot123:abc", "@BotFather's token"),
         ("TELEGRAM_WEBHOOK_SECRET=a b", "letters, digits"),
         ("DISCORD_PUBLIC_KEY=abc", "64 hex digits"),

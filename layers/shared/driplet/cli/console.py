@@ -67,7 +67,8 @@ def _for_this_stack(text: str) -> str:
     """Advice about staging must not be a command that changes production."""
     if (name := _config_env.get()) == DEFAULT_ENV:
         return text
-    text = re.sub(r"`driplet [^`]*(?=`)", lambda found: f"{found[0]} --config-env {name}", text)
+    for_a_stack = r"`driplet (?!init|upgrade|dev|chat|events|docs)[^`]*(?=`)"
+    text = re.sub(for_a_stack, lambda found: f"{found[0]} --config-env {name}", text)
     return text.replace("`make deploy", f"`make deploy CONFIG_ENV={name}")
 
 

@@ -158,15 +158,18 @@ def _stored_name(text: str, stored: Mapping[str, str]) -> str:
 
 def _check_values(values: Mapping[str, str]) -> None:
     """Before anything is stored, as a wrong value would stop a running bot."""
-    from driplet.llm.providers import PROVIDERS
+    from driplet.llm.plan import EFFORTS
+    from driplet.llm.providers import APIS, PROVIDERS
     from driplet.local.mistakes import silent_mistakes
 
     patterns = {
-        "LLM_PROVIDER": (f"(?i){'|'.join(PROVIDERS)}", f"one of {', '.join(PROVIDERS)}"),
         "TELEGRAM_BOT_TOKEN": (r"[0-9]+:\S+", "@BotFather's token, as in 123456:ABC"),
         "TELEGRAM_WEBHOOK_SECRET": ("[A-Za-z0-9_-]{1,256}", "up to 256 letters, digits, _ or -"),
         "DISCORD_PUBLIC_KEY": ("[0-9a-fA-F]{64}", "64 hex digits"),
     }
+    choices = {"LLM_PROVIDER": tuple(PROVIDERS), "LLM_API": APIS, "LLM_EFFORT": EFFORTS}
+    for name, words in choices.items():
+        patterns[name] = (f"(?i){'|'.join(words)}", f"one of {', '.join(words)}")
     urls = (name for name in setting_names() if name.endswith("_URL"))
     patterns |= dict.fromkeys(urls, (r"(?i)https?://\S+", "a URL that starts with https://"))
     if mistakes := list(silent_mistakes(Settings(values))):
