@@ -1,6 +1,7 @@
 """`bot.use_mcp`, against a real server of the `mcp` package on loopback."""
 
 import asyncio
+import gc
 import json
 import logging
 import re
@@ -234,6 +235,16 @@ async def test_the_example_in_the_docs_works(shop):
     tester = BotTester(names["bot"], secrets={"TOOLS_KEY": KEY})
     assert await result_of(tester, "order", part="bell") == "Ordered"
     assert shop.keys[-1] == f"Bearer {KEY}"
+
+
+async def test_the_session_ends_with_its_bot(shop):
+    server = mcp.McpServer(shop.url, {}, None, "")
+    await server.list_tools(str)
+    session = server._session()
+    del server
+    gc.collect()
+    await asyncio.sleep(0)
+    assert session.is_over
 
 
 def test_a_bot_works_on_one_event_loop_after_another(shop):

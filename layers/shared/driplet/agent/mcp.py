@@ -5,6 +5,7 @@ import json
 import logging
 import math
 import re
+import weakref
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -75,6 +76,8 @@ class McpServer:
         self._tools: Sequence[Tool] | None = None
         self._list_again_at = -math.inf
         self._loops: dict[asyncio.AbstractEventLoop, _OnLoop] = {}
+        # `driplet dev` makes a new bot at each save, on the same event loop.
+        weakref.finalize(self, _close_sessions, self._loops).atexit = False
 
     async def list_tools(self, secret: ReadSecret) -> Sequence[Tool]:
         """An old list is given at once, and renewed for later turns."""
@@ -192,6 +195,12 @@ class _McpTool:
         if not isinstance(parsed, dict):
             raise ToolError("Invalid arguments. They must be a JSON object.")
         return lambda caller: self.call(self.name_on_server, parsed, caller.callback)
+
+
+def _close_sessions(loops: Mapping[asyncio.AbstractEventLoop, _OnLoop]) -> None:
+    for loop, here in loops.items():
+        if here.session is not None and not loop.is_closed():
+            loop.call_soon_threadsafe(here.session.close)
 
 
 async def _all_pages(session: Session) -> dict[str, types.Tool]:
