@@ -22,6 +22,8 @@ from driplet.testing import BotTester
 TURNS, TIMED_TURNS = 50, 6
 QUESTION_CHARS, ANSWER_CHARS, RETRIEVED_CHARS, PERSONA_CHARS = 100, 900, 1000, 500
 CHARS_PER_TOKEN = 4
+# A model on two cores needs minutes for a whole prompt, so every size is divided by this.
+SHRINK_FOR_TIMING = 4
 # US dollars for a million tokens. They stand for a mid-priced model.
 INPUT_PRICE, CACHED_PRICE, OUTPUT_PRICE = 1.0, 0.1, 5.0
 _WORDS = (
@@ -30,15 +32,18 @@ _WORDS = (
 )
 
 
-async def conversation(seed: int) -> list[Request]:
+async def conversation(seed: int, shrink: int = 1) -> list[Request]:
     random, words = Random(seed), _WORDS.split()
 
     def prose(chars: int) -> str:
-        return " ".join(random.choices(words, k=chars // 3))[:chars].strip()
+        return " ".join(random.choices(words, k=chars // 3))[: chars // shrink].strip()
 
     bot = Bot()
-    persona = prose(PERSONA_CHARS)
-    bot.respond_with_ai(persona=persona, context=lambda ctx: prose(RETRIEVED_CHARS))
+    bot.respond_with_ai(
+        persona=prose(PERSONA_CHARS),
+        context=lambda ctx: prose(RETRIEVED_CHARS),
+        history_chars=bot.assistant.history_chars // shrink,
+    )
     tester = BotTester(bot, answers=[prose(ANSWER_CHARS) for _ in range(TURNS)])
     for _ in range(TURNS):
         await tester.send(prose(QUESTION_CHARS))
@@ -74,6 +79,7 @@ async def main(url: str | None) -> None:
     print(f"An exact prefix of the last prompt: {repeated / total:.0%}")
     print(f"The model, for 1,000 replies: USD {spent / CHARS_PER_TOKEN / TURNS / 1000:.2f}")
     if url:
+        requests = await conversation(seed=1, shrink=SHRINK_FOR_TIMING)
         seconds = await seconds_to_first_text(requests[-TIMED_TURNS - 1 :], url)
         each = " ".join(f"{value:.1f}" for value in seconds)
         print(

@@ -339,3 +339,39 @@ async def test_most_of_each_prompt_repeats_the_start_of_the_last(question, answe
     prompts = [r.system + "".join(m.text for m in r.messages) for r in tester.model.requests]
     repeated = sum(len(os.path.commonprefix(pair)) for pair in pairwise(prompts))  # noqa: RUF071
     assert repeated / sum(map(len, prompts)) >= 0.8
+
+
+async def test_a_message_that_no_context_can_hold_costs_no_history():
+    tester = responder("One", "Two")
+    tester.model.__class__ = SmallModel
+    await tester.send("first")
+    assert await tester.send("x" * 2000) == [TEXTS.error]
+    await tester.send("second")
+    assert [text for _, text in asked(tester)] == ["first", "One", "second"]
+
+
+@pytest.mark.parametrize("asks_the_model", [False, True])
+async def test_the_message_that_asks_to_forget_stays_only_if_the_model_gets_it(asks_the_model):
+    tester = responder("Fresh")
+
+    @tester.bot.when("forget")
+    async def forget(ctx):
+        await ctx.ai.forget()
+        await (ctx.ai.stream_reply() if asks_the_model else ctx.reply("Done"))
+
+    await tester.send("forget it")
+    assert [text for _, text in tester.history] == ["forget it", "Fresh"] * asks_the_model
+
+
+async def test_reset_clears_the_state_even_if_its_answer_is_refused():
+    world = World()
+
+    @world.bot.command("keep")
+    async def keep(ctx):
+        ctx.state["card"] = ctx.argument
+
+    chat = world.chat()
+    await world.ask(chat, "/keep Card 4111")
+    chat.sim.inject(Blocked(), chat)
+    await world.ask(chat, "/reset")
+    assert "Card 4111" not in stored_text(world)

@@ -7,6 +7,7 @@ import pytest
 
 from driplet import Bot
 from driplet.runtime import runner
+from driplet.runtime.bot_file import BotFile
 from driplet.store import lease
 from driplet.testing import BotTester, ToolCall
 from driplet.turn import bot_loop
@@ -106,3 +107,39 @@ async def test_a_plain_tool_runs_in_a_thread_with_a_plain_callback():
     tester = BotTester(bot, answers=[[call], "Three."], streaming="draft")
     assert await tester.send("Bells?") == ["Three."]
     assert tester.model.requests[1].messages[-1].text == "3 bells for user"
+
+
+async def test_a_source_that_never_awaits_can_be_stopped_and_its_handler_goes_on(world):
+    async def blocking_sdk():
+        while True:
+            threading.Event().wait(0.01)
+            yield "word "
+
+    @world.bot.message
+    async def answer(ctx):
+        await ctx.stream(blocking_sdk())
+        await ctx.reply("After")
+
+    world.bot.before_send(lambda payload: None)
+    chat = world.chat()
+    await world.say(chat, "go")
+    await until(lambda: chat.draft)
+    await world.say(chat, "/stop")
+    await until(lambda: not world.workers)
+    assert shown(chat)[1:] == ["After"]
+
+
+async def test_the_bots_file_is_imported_on_the_thread_that_runs_it(tmp_path):
+    (path := tmp_path / "shop.py").write_text(
+        "import asyncio, sqlite3\nfrom driplet import Bot\n"
+        "asyncio.run(asyncio.sleep(0))\nbot = Bot()\nbot.db = sqlite3.connect(':memory:')\n"
+    )
+    loop = bot_loop.BotLoop(threaded=True)
+    current = BotFile(path, loop, watch=False)
+
+    async def query(bot):
+        return bot.db.execute("select 42").fetchone()
+
+    assert await loop.run_handler(query(current())) == (42,)
+    loop._start_thread()
+    assert await loop.run_handler(query(current())) == (42,)

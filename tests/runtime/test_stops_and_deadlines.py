@@ -174,3 +174,16 @@ async def test_a_keyboard_outlives_its_worker(interruption):
     await world.settle()
     assert shown(chat) == [words(20)] and world.invocations > 1
     assert all(c.payload["reply_markup"] == keyboard for c in chat.calls if c.kind != "typing")
+
+
+async def test_a_step_after_a_stopped_stream_is_seen_through():
+    async def handler(ctx):
+        await ctx.stream(paced(words(200), per_second=5))
+        await ctx.step("refund", asyncio.sleep, 8)
+        await ctx.reply("Refunded.")
+
+    world = world_with(handler)
+    chat = world.chat()
+    await world.say(chat, "go")
+    await asyncio.sleep(3)
+    assert (await world.ask(chat, "/stop"))[-1] == "Refunded."

@@ -157,3 +157,19 @@ async def test_only_the_users_own_refusal_raises_no_alarm(channel, fault, alarme
     await world.settle()
     assert len(await world.failures()) == 1
     assert (world.metrics["TurnsFailed"], world.metrics["TurnsRefused"]) == (alarmed, not alarmed)
+
+
+async def test_the_report_of_a_discarded_message_does_not_vouch_for_the_next():
+    world = World(Bot())
+
+    @world.bot.message
+    async def answer(ctx):
+        await ctx.stream(paced(words(200)), on_cancel="discard")
+        await ctx.reply("Stopped.")
+
+    chat = world.chat("whatsapp")
+    chat.sim.on_report, chat.sim.report_delay = world.deliver, 4
+    chat.sim.inject(DropConnection(), chat, kinds={"send"})
+    await world.say(chat, "a")
+    await asyncio.sleep(2)
+    assert (await world.ask(chat, "/stop"))[1:] == ["Stopped."]

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from driplet.agent.assistant import Assistant
 from driplet.agent.responder import Responder
-from driplet.agent.rounds import Round, going_on_from
+from driplet.agent.rounds import Round, going_on_from, said_once
 from driplet.agent.toolbox import Toolbox
 from driplet.chat.parts import Retraction
+from driplet.delivery.fingerprints import digest
 from driplet.delivery.live import ResumableSource
 from driplet.llm import AIError, ChatMessage, Request
 from driplet.turn.handle import Handle
@@ -23,7 +24,9 @@ class Completion(ResumableSource):
         self._assistant = assistant
 
     async def __aiter__(self) -> AsyncGenerator[str]:
-        async with aclosing(self.parts("")) as parts:
+        names, origin = self._turn.names, digest(self.request)
+        name = names.take(origin, names.unclaimed(origin))
+        async with aclosing(said_once(self._turn, name, self.parts(""))) as parts:
             async for part in parts:
                 if isinstance(part, str):
                     yield part

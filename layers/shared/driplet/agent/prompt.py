@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from driplet.agent.tool_calls import cut
 from driplet.llm import ChatMessage, Image, ToolCall
-from driplet.turn.journal import ToolResult, ToolRound, ToolUse
+from driplet.turn.journal import ModelRound, ToolResult, ToolUse
 from driplet.turn.transcript import Line
 
 logger = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ class Prompt:
     def this_turn(self) -> list[ChatMessage]:
         return [ChatMessage("user", self.question, self.images), *self.rounds]
 
-    def add_round(self, asked: ToolRound, results: Sequence[ToolResult]) -> None:
+    def add_round(self, asked: ModelRound, results: Sequence[ToolResult]) -> None:
         calls = tuple(map(_as_call, asked.calls))
         state = asked.provider_state
         self.rounds.append(ChatMessage("assistant", asked.text, (), calls, provider_state=state))

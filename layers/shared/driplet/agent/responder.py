@@ -14,7 +14,7 @@ from typing import Any
 
 from driplet.agent.assistant import Assistant
 from driplet.agent.prompt import Prompt, with_context
-from driplet.agent.rounds import Round, going_on_from
+from driplet.agent.rounds import Round, going_on_from, said_once
 from driplet.agent.tool_calls import ToolCalls
 from driplet.agent.toolbox import Toolbox
 from driplet.agent.tools import Tool
@@ -24,7 +24,7 @@ from driplet.delivery.live import ResumableSource
 from driplet.delivery.results import StreamResult
 from driplet.llm import AIError, ContextFullError, Image, ImagesRefusedError, Request
 from driplet.turn.handle import Handle
-from driplet.turn.journal import ToolResult, ToolRound, ToolUse
+from driplet.turn.journal import ModelRound, ToolResult, ToolUse
 from driplet.turn.transcript import as_question
 
 logger = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ class Responder(ResumableSource):
         return self._turn.replies.stream(self, self._assistant.stream_options).__await__()
 
     async def __aiter__(self) -> AsyncGenerator[str | Status]:
-        async with aclosing(self.parts("")) as parts:
+        async with aclosing(said_once(self._turn, f"{self._name}.whole", self.parts(""))) as parts:
             async for part in parts:
                 if isinstance(part, Shortfall):
                     yield self._turn.texts.notice_of(part, after_text=self._said_something)
@@ -90,7 +90,7 @@ class Responder(ResumableSource):
                 calls = said.calls[:_MAX_CALLS_PER_ROUND]
                 uses = tuple(ToolUse(call.id, call.name, call.arguments) for call in calls)
                 question = None if number else prompt.question
-                asked = ToolRound(name, said.text, uses, said.end.provider_state, question)
+                asked = ModelRound(name, said.text, uses, said.end.provider_state, question)
                 await tool_calls.record(asked)
             gap = "\n\n" if asked.text or gap else ""
             results: list[ToolResult] = []
@@ -132,6 +132,7 @@ class Responder(ResumableSource):
                 prompt.lose_photos()
                 self._lost_a_photo = True
             else:
+                turn.keep_history_cut()
                 is_empty = said.end.reason == "stop" and not (said.text.strip() or said.calls)
                 if not (is_empty and spare_tries):
                     return

@@ -5,9 +5,10 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 
 from driplet.agent.assistant import Assistant
-from driplet.chat.parts import Retraction, Usage
+from driplet.chat.parts import Part, Retraction, Shortfall, Usage
 from driplet.llm import ChatMessage, End, Request, Retract, Text, ToolCall, hide_reasoning
 from driplet.turn.handle import Handle
+from driplet.turn.journal import ModelRound
 
 _GO_ON = (
     "Your answer was interrupted. The user has already received the text above. "
@@ -52,3 +53,18 @@ class Round:
 def going_on_from(delivered: str) -> Sequence[ChatMessage]:
     """What makes the model go on from text that a dead worker had sent for good."""
     return [ChatMessage("assistant", delivered), ChatMessage("user", _GO_ON)] if delivered else []
+
+
+async def said_once(turn: Handle, name: str, parts: AsyncGenerator[Part]) -> AsyncGenerator[Part]:
+    """For a handler that reads an answer by itself: a rerun gets the same words, not new ones."""
+    if (earlier := turn.journal.rounds.get(name)) is not None:
+        yield earlier.text
+        return
+    tokens, whole = [], True
+    async with aclosing(parts):
+        async for part in parts:
+            tokens += [part] if isinstance(part, str) else []
+            whole &= not isinstance(part, Shortfall)
+            yield part
+    if whole:
+        await turn.steps.record(ModelRound(name, "".join(tokens), ()))

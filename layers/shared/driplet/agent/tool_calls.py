@@ -10,7 +10,7 @@ from itertools import groupby
 from driplet.agent.tools import Caller, Tool, ToolError
 from driplet.chat.parts import Merge, Status
 from driplet.turn.handle import Handle
-from driplet.turn.journal import StepStarted, ToolResult, ToolRound, ToolUse
+from driplet.turn.journal import ModelRound, StepStarted, ToolResult, ToolUse
 from driplet.turn.steps import Interrupted
 from driplet.turn.transcript import UNKNOWN_OUTCOME
 
@@ -32,11 +32,11 @@ class ToolCalls:
         self._statuses: asyncio.Queue[Status | None] = asyncio.Queue()
         self._chars_left = MAX_TOTAL_CHARS
 
-    async def record(self, asked: ToolRound) -> None:
+    async def record(self, asked: ModelRound) -> None:
         # The start of a tool that is not repeatable is stored anyway, and takes this with it.
         await self._turn.steps.record(asked, save=self._is_repeatable(asked.calls[0]))
 
-    async def run(self, asked: ToolRound, results: list[ToolResult]) -> AsyncGenerator[Status]:
+    async def run(self, asked: ModelRound, results: list[ToolResult]) -> AsyncGenerator[Status]:
         """Yields the tools' statuses, and adds their results to `results` in the order asked."""
         running = asyncio.create_task(self._run_all(asked))
         running.add_done_callback(lambda _: self._statuses.put_nowait(None))
@@ -48,7 +48,7 @@ class ToolCalls:
             running.cancel()
             await asyncio.wait([running])
 
-    async def _run_all(self, asked: ToolRound) -> list[ToolResult]:
+    async def _run_all(self, asked: ModelRound) -> list[ToolResult]:
         """Repeatable tools that follow each other run side by side, and any other by itself."""
         results: list[ToolResult] = []
         numbered = ((f"{asked.name}.{n}", use) for n, use in enumerate(asked.calls))

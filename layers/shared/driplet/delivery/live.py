@@ -1,27 +1,29 @@
 """A reply as its handler sees it: reading sources, being interrupted, and the result."""
 
 import asyncio
+import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import TracebackType
 from typing import Literal, Self
 
 from driplet.chat.parts import Merge, Notice, Part, Status, Usage
 from driplet.delivery.driver import Driver, TurnOver
-from driplet.delivery.fingerprints import digest, facts_of
+from driplet.delivery.fingerprints import facts_of_source, sampled_digest
 from driplet.delivery.names import Names
 from driplet.delivery.options import StreamOptions
 from driplet.delivery.progress import Script, SourceRead
 from driplet.delivery.replay import OwnText, Replay
 from driplet.delivery.results import StreamResult
 from driplet.delivery.stored_errors import revive, store_error
+from driplet.delivery.tracked_state import TrackedState
 from driplet.sources import reading
 
 _CLEANUP_SECONDS = 2.0
-# A source that never waits still lets others run this often.
-_FRAGMENTS_IN_A_ROW = 1000
+# A source that never awaits, such as a blocking SDK's, still lets hooks and stops run this often.
+_YIELD_SECONDS, _YIELD_PARTS = 0.05, 1000
 
 
 class ResumableSource(ABC):
@@ -43,6 +45,7 @@ class Outlet:
     driver: Driver
     names: Names
     on_usage: Callable[[Usage], None] = lambda usage: None
+    state: TrackedState = field(default_factory=TrackedState)
 
 
 class LiveReply:
@@ -123,7 +126,7 @@ class LiveReply:
         await self._block.__aenter__()
         self._state, self._loop = "open", asyncio.get_running_loop()
         self._watching = asyncio.create_task(self._watch_cancel_event())
-        if self._replay.was_cancelled:
+        if self._replay.was_cancelled_after(0):
             self._close()
         elif not self._replay.candidates():
             self._go_live()
@@ -184,18 +187,21 @@ class LiveReply:
 
     async def _read_once(self, source: reading.Source) -> None:
         """Reads the source, unless an earlier run has."""
-        facts, position = [self._own_text.digest(), *facts_of(source)], len(self._sources)
-        before = digest(*facts)
+        facts, position = [self._own_text.digest(), *facts_of_source(source)], len(self._sources)
+        before = sampled_digest(facts)
         if self._name is None and (earlier := self._replay.same_source(position, before)):
             self._sources.append(earlier)
             self._held.clear()  # It went out with that source's text.
+            self._outlet.state.apply(earlier.state_changes)
+            if self._replay.was_cancelled_after(position + 1):
+                self._close(after=_CLEANUP_SECONDS)
             await reading.abandon(source)
             if earlier.error:
                 raise revive(earlier.error)
             return
         name = self._name or self._go_live()
         self._sources.append(SourceRead((before,)))
-        error = None
+        error, state_before = None, self._outlet.state.snapshot()
         try:
             with self._outlet.names.collecting(self._nested):
                 await self._read(source, await self._delivered_part(name))
@@ -203,7 +209,8 @@ class LiveReply:
             error = store_error(raised, self._delivery.writer.redact)
             raise
         finally:
-            self._sources[position] = SourceRead((before, digest(*facts)), error)
+            changes = self._outlet.state.changes_since(state_before)
+            self._sources[position] = SourceRead((before, sampled_digest(facts)), error, changes)
 
     async def _delivered_part(self, name: str) -> str:
         async def skip() -> str:
@@ -224,14 +231,15 @@ class LiveReply:
         else:
             parts = reading.read(source, tool_status=texts.using_tool)
         async with aclosing(parts):
-            in_a_row = 0
+            in_a_row, yield_at = 0, time.monotonic() + _YIELD_SECONDS
             async for part in parts:
                 self._push(part, own=own and self._delivery.writer.durable)
                 if self._state == "closed":
                     self._interrupt(after=_CLEANUP_SECONDS)  # Not in the source's `finally`.
                     return
-                if not (in_a_row := (in_a_row + 1) % _FRAGMENTS_IN_A_ROW):
+                if (in_a_row := in_a_row + 1) >= _YIELD_PARTS or time.monotonic() >= yield_at:
                     await asyncio.sleep(0)
+                    in_a_row, yield_at = 0, time.monotonic() + _YIELD_SECONDS
 
     async def _skip(self, source: reading.Source) -> None:
         self._interrupt(after=_CLEANUP_SECONDS)
@@ -265,10 +273,10 @@ class LiveReply:
             self._driver.post(self._delivery.cancel, self._name)
             self._close()
 
-    def _close(self) -> None:
+    def _close(self, after: float = 0.0) -> None:
         if self._state == "open":
             self._state = "closed"
-            self._interrupt()
+            self._interrupt(after)
 
     def _interrupt(self, after: float = 0.0) -> None:
         if self._state == "closed" and not self._block.expired():

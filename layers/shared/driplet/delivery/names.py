@@ -29,6 +29,12 @@ class Names:
         """The recorded names of this origin that no call has taken. "" is an unknown origin."""
         return self._unclaimed[origin][:]
 
+    def unclaimed_alike(self, start: str) -> list[str]:
+        """Those of every origin that starts like this."""
+        return [
+            n for each, names in self._unclaimed.items() if each.startswith(start) for n in names
+        ]
+
     def claim(self, *names: str) -> None:
         self._claimed.update(names)
         for name in names:

@@ -11,6 +11,7 @@ from typing import Any
 from driplet.chat.parts import Shortfall
 from driplet.delivery.options import Strategy
 from driplet.delivery.stored_errors import StoredError
+from driplet.delivery.tracked_state import Changes
 from driplet.text import Document
 
 
@@ -39,6 +40,7 @@ class SourceRead:
     # Before and after it was read, since reading may change what a source holds.
     fingerprints: Sequence[str]
     error: StoredError | None = None
+    state_changes: Changes = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -268,6 +270,8 @@ class Progress:
                     self._count_new(message_id, self.outbox[0].options)
             case Withdrawn(name):
                 pieces = self.queued(name)
+                if self.unconfirmed and pieces and pieces[0] is self.outbox[0]:
+                    self._count_new(None, {})  # Or its report would vouch for the next message.
                 self.replies[name].open_ids[:0] = [p.message_id for p in pieces if p.message_id]
                 self.outbox = deque(piece for piece in self.outbox if piece.reply != name)
             case Reopened(name):

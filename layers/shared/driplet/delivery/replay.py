@@ -43,9 +43,10 @@ class Replay:
         self._origins = (origin, "") if in_stream else (origin,)
         self._ruled_out: set[str] = set()
 
-    @property
-    def was_cancelled(self) -> bool:
-        return any(self._endings[name].cancelled for name in self.candidates()[:1])
+    def was_cancelled_after(self, sources: int) -> bool:
+        """Whether the first candidate was cancelled, and had read no more sources than these."""
+        endings = (self._endings[name] for name in self.candidates()[:1])
+        return any(each.cancelled and len(each.script.sources) == sources for each in endings)
 
     def candidates(self) -> list[str]:
         """The finished replies that this one may still turn out to be."""

@@ -56,10 +56,16 @@ def revive(stored: StoredError) -> Exception:
     """
     known = {_name(kind): kind for kind in _descendants(Exception)}
     kind = next((known[name] for name in stored.classes if name in known), Exception)
+    if build := getattr(kind, "from_exception_data", None):  # pydantic's has no other way.
+        invalid: Exception = build("an earlier run of this turn", [])
+        return invalid
     base = _builtin_base(kind)
     # Its own constructor may want other arguments than those that it passed on.
     arguments = _revived(stored.arguments)
-    error = base.__new__(kind, *arguments)
+    try:
+        error = base.__new__(kind, *arguments)
+    except TypeError:  # A class from an extension module.
+        error = base.__new__(base, *arguments)
     with suppress(TypeError):
         base.__init__(error, *arguments)
     vars(error).update(_revived(dict(stored.attributes)))

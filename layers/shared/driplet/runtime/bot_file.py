@@ -11,6 +11,7 @@ from driplet.chat.incoming import Message
 from driplet.runtime.bot_code import drop_bytecode, entry_file, file_versions, new_module
 from driplet.runtime.services import Services
 from driplet.runtime.settings import SettingError
+from driplet.turn.bot_loop import BotLoop
 
 logger = logging.getLogger(__name__)
 
@@ -48,9 +49,14 @@ async def _fail(ctx: Context) -> None:
 
 
 class BotFile:
-    """The bot in a file. With `watch`, it is loaded again whenever any of its files changes."""
+    """The bot in a file. With `watch`, it is loaded again whenever any of its files changes.
 
-    def __init__(self, path: Path, *, watch: bool = True) -> None:
+    It is loaded on the thread that runs it, and again for a new thread, because what it opens at
+    import may belong to one thread or one event loop.
+    """
+
+    def __init__(self, path: Path, bot_loop: BotLoop | None = None, *, watch: bool = True) -> None:
+        self._bot_loop = bot_loop or BotLoop(threaded=False)
         self._path = path
         self._watch = watch
         self._loaded: tuple[object, Bot] | None = None
@@ -59,12 +65,14 @@ class BotFile:
         self()
 
     def __call__(self) -> Bot:
-        version = file_versions(self._path) if self._watch else {}
+        files = file_versions(self._path) if self._watch else {}
+        version = (files, self._bot_loop.thread)
         if self._loaded is None or self._loaded[0] != version:
-            for file in version:
+            for file in files:
                 drop_bytecode(file)
             try:
-                self._loaded, self.error = (version, load_bot(self._path)), None
+                bot = self._bot_loop.call_outside_loop(lambda: load_bot(self._path))
+                self._loaded, self.error = (version, bot), None
             except (Exception, SystemExit) as error:
                 logger.exception("Could not load %s", self._path.name)
                 self._loaded, self.error = (version, _BrokenBot()), error
@@ -74,7 +82,6 @@ class BotFile:
 def start_bot(services: Services, path: Path) -> BotFile:
     """Load at start all that the first reply would otherwise wait for."""
     services.http()
-    services.bot_loop  # noqa: B018
     for name in switched_on(services.settings):
         try:
             services.channel(name)
@@ -86,5 +93,5 @@ def start_bot(services: Services, path: Path) -> BotFile:
         logger.warning("The model cannot be used: %s", error)
     # `driplet dev` names the file. On Lambda, none can change.
     if app := services.settings.get("DRIPLET_APP"):
-        return BotFile(Path(app))
-    return BotFile(path, watch=False)
+        return BotFile(Path(app), services.bot_loop)
+    return BotFile(path, services.bot_loop, watch=False)

@@ -156,7 +156,7 @@ def _tool_rounds(notes: Mapping[str, Any]) -> Iterator[Record]:
         while (note := f"{answer}.round{number}") in notes:
             name, (text, calls) = f"answer~{position}.{number}", notes[note]
             uses = [journal.ToolUse(*call) for call in calls]
-            yield journal.ToolRound(name, text, uses)
+            yield journal.ModelRound(name, text, uses)
             for call, use in enumerate(uses):
                 yield journal.StepStarted(f"{name}.{call}", False, use)
                 if (done := notes.get(f"{note}.call{call}")) is None:

@@ -20,7 +20,9 @@ _PIECE = fields_of(
 _SCRIPT = fields_of(
     progress.Script,
     "own_text",
-    sources=many(fields_of(progress.SourceRead, fingerprints=many(), error=_ERROR)),
+    sources=many(
+        fields_of(progress.SourceRead, "state_changes", fingerprints=many(), error=_ERROR)
+    ),
     nested=many(),
 )
 _ENDING = fields_of(
@@ -52,17 +54,17 @@ RECORD = one_of(
         "step_started": variant(journal.StepStarted, "name repeatable", tool_use=_TOOL_USE),
         "step_finished": variant(
             journal.StepFinished,
-            "name value state_set",
+            "name value state_changes",
             error=_ERROR,
             nested=many(),
-            state_removed=many(),
         ),
-        "tool_round": variant(
-            journal.ToolRound, "name text provider_state question", calls=many(_TOOL_USE)
+        "model_round": variant(
+            journal.ModelRound, "name text provider_state question", calls=many(_TOOL_USE)
         ),
         "usage": variant(Usage, _TOKENS),
         "history_cut": variant(journal.HistoryCut, "key"),
         "forgot": variant(journal.Forgot),
+        "asked_again": variant(journal.AskedAgain),
         "handled": variant(journal.Handled, "outcome failure notice state resends"),
         "deferred": variant(journal.Deferred, "first_at stuck_since"),
     }

@@ -63,6 +63,26 @@ class BotLoop:
         if threaded:
             self._start_thread()
 
+    @property
+    def thread(self) -> threading.Thread | None:
+        return self._thread
+
+    def call_outside_loop(self, function: Callable[[], T]) -> T:
+        """On the bot's thread, where an import may open SQLite or call `asyncio.run`."""
+        if self._loop is None:
+            return function()
+        outcome: Future[T] = Future()
+
+        def call() -> None:
+            try:
+                outcome.set_result(function())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        self._between_runs.append(call)
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        return outcome.result()
+
     async def run_handler(self, work: Coroutine[Any, Any, T]) -> T:
         """Cancelling this ends it, whatever the work is doing."""
         run = _Run(self._loop or asyncio.get_running_loop(), work)
@@ -115,13 +135,17 @@ class BotLoop:
     def _start_thread(self) -> None:
         self._loop = asyncio.new_event_loop()
         self._loop.set_default_executor(ThreadPoolExecutor(_THREADS))
-        self._thread = threading.Thread(target=_serve, args=(self._loop,), name="bot", daemon=True)
+        self._between_runs: list[Callable[[], None]] = []
+        work = (self._loop, self._between_runs)
+        self._thread = threading.Thread(target=_serve, args=work, name="bot", daemon=True)
         self._thread.start()
 
 
-def _serve(loop: asyncio.AbstractEventLoop) -> None:
-    asyncio.set_event_loop(loop)
+def _serve(loop: asyncio.AbstractEventLoop, between_runs: list[Callable[[], None]]) -> None:
     while True:
+        asyncio.set_event_loop(loop)
+        while between_runs:
+            between_runs.pop(0)()
         # These leave a loop even from a task, and other turns still need it.
         with suppress(SystemExit, KeyboardInterrupt, asyncio.CancelledError):
             loop.run_forever()

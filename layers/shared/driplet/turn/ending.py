@@ -60,8 +60,6 @@ class TurnEnd:
         await self._schedule_rewrite()
         exchange = self._exchange(outcome, failure)
         has_news = outcome != "ignored" and journal.verdict != "not_allowed"
-        if has_news and isinstance(event, Message):
-            await self._tell_hooks(report_on(exchange, event, failure))
         remembered = has_news and plan.remember and (exchange.lines or exchange.sent)
         await self.store.file(
             Filing(
@@ -75,6 +73,8 @@ class TurnEnd:
         self._count(outcome)
         details = {"outcome": outcome, "reason": failure or None}
         logger.log(logging.WARNING if failure else logging.INFO, "Turn ended", extra=details)
+        if has_news and isinstance(event, Message):  # Last, so that no rerun can repeat it.
+            await self._tell_hooks(report_on(exchange, event, failure))
 
     def _exchange(self, outcome: Outcome, failure: str) -> Exchange:
         journal, event, plan = self.journal, self.assignment.event, self.assignment.plan

@@ -15,8 +15,9 @@ from driplet.delivery.hooks import Hook
 from driplet.delivery.live import Outlet
 from driplet.delivery.names import Names
 from driplet.delivery.replies import Replies
+from driplet.delivery.tracked_state import TrackedState
 from driplet.turn import history
-from driplet.turn.journal import Forgot, HistoryCut, Journal
+from driplet.turn.journal import AskedAgain, Forgot, HistoryCut, Journal
 from driplet.turn.report import AfterTurn
 from driplet.turn.steps import Steps
 from driplet.turn.store import Memory, Store, Surroundings
@@ -41,12 +42,14 @@ class Handle:
         self.surroundings = surroundings
         self.texts = driver.delivery.writer.texts
         self.state: dict[str, Any] = json.loads(memory.state)
-        self.replies, self.names = open_replies(journal, driver, self.count_usage)
-        self.steps = Steps(journal, driver, self.names, self.state)
+        tracked = TrackedState(self.state)
+        self.replies, self.names = open_replies(journal, driver, tracked, self.count_usage)
+        self.steps = Steps(journal, driver, self.names, tracked)
         self._driver = driver
         self._store = store
         self._history_from = journal.history_from or memory.history_from
         self._history: list[Exchange] | None = None
+        self._cut: HistoryCut | None = None
 
     def count(self, metric: str, amount: float = 1) -> None:
         self._driver.post(self._driver.count, metric, amount)
@@ -63,6 +66,9 @@ class Handle:
             read = await self._driver.ask(lambda: self._read_history(max_chars))
             self._history = read
             self._cut_history(history.window(read, max_chars))
+            self.keep_history_cut()
+        if self.journal.forgot:
+            self._driver.post(self.journal.record, AskedAgain())
         return history.fitted(self._history, max_chars)
 
     def halve_history(self) -> bool:
@@ -72,6 +78,12 @@ class Handle:
         half = sum(map(history.size_of, self._history)) // 2
         self._cut_history(history.newest_within(self._history[1:], half))
         return True
+
+    def keep_history_cut(self) -> None:
+        """For later turns too. Not before it has helped: the fault may be this message's alone."""
+        if self._cut is not None:
+            self._driver.post(self.journal.record, self._cut)
+        self._cut = None
 
     async def forget(self) -> None:
         self._history = []
@@ -94,17 +106,20 @@ class Handle:
     def _cut_history(self, kept: list[Exchange]) -> None:
         if dropped := (self._history or [])[: len(self._history or []) - len(kept)]:
             # Sorts just after the last one that is dropped.
-            self._driver.post(self.journal.record, HistoryCut(f"{dropped[-1].key}~"))
+            self._cut = HistoryCut(f"{dropped[-1].key}~")
         self._history = kept
 
 
 def open_replies(
-    journal: Journal, driver: Driver, on_usage: Callable[[Usage], None] = lambda usage: None
+    journal: Journal,
+    driver: Driver,
+    state: TrackedState,
+    on_usage: Callable[[Usage], None] = lambda usage: None,
 ) -> tuple[Replies, Names]:
     replies = journal.progress.replies
-    names = Names([*replies, *journal.started])
+    names = Names([*replies, *journal.started, *journal.rounds])
     endings = {name: reply.ending for name, reply in replies.items() if reply.ending}
-    return Replies(Outlet(driver, names, on_usage), endings), names
+    return Replies(Outlet(driver, names, on_usage, state), endings), names
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,14 @@
 """What a turn has done so far. It changes only by records, which a new worker applies again."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from driplet.chat.parts import Usage
 from driplet.delivery.progress import DeliveryRecord, Ended, Progress
 from driplet.delivery.stored_errors import StoredError
+from driplet.delivery.tracked_state import Changes
 
 Verdict = Literal["admitted", "not_allowed", "user_cap", "daily_cap"]
 # "ignored" had no handler, and "upkeep" answers the platform or a timer, not a user.
@@ -63,13 +64,12 @@ class StepFinished:
     error: StoredError | None = None
     # The replies and steps that it made, and what it did to `ctx.state`.
     nested: Sequence[str] = ()
-    state_set: Mapping[str, Any] = field(default_factory=dict)
-    state_removed: Sequence[str] = ()
+    state_changes: Changes = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class ToolRound:
-    """The model asked for tools. Its request must begin the same way when it is asked again."""
+class ModelRound:
+    """What the model said, and the tools that it asked for. A rerun does not ask for it again."""
 
     name: str
     text: str
@@ -89,6 +89,11 @@ class HistoryCut:
 @dataclass(frozen=True)
 class Forgot:
     """The transcript was erased, and so is what this turn had added to it."""
+
+
+@dataclass(frozen=True)
+class AskedAgain:
+    """After `Forgot`, the user's message was given to a model, so it begins the new transcript."""
 
 
 @dataclass(frozen=True)
@@ -122,10 +127,11 @@ Record = (
     | Obeyed
     | StepStarted
     | StepFinished
-    | ToolRound
+    | ModelRound
     | Usage
     | HistoryCut
     | Forgot
+    | AskedAgain
     | Handled
     | Deferred
 )
@@ -143,10 +149,11 @@ class Journal:
         self.obeyed: set[str] = set()
         self.started: dict[str, StepStarted] = {}
         self.finished: dict[str, StepFinished] = {}
-        self.rounds: dict[str, ToolRound] = {}
+        self.rounds: dict[str, ModelRound] = {}
         self.usage = Usage()
         self.history_from: str | None = None
         self.forgot = False
+        self.keeps_question = True
         # The tool calls, and the names of the replies, in the order that they enter the transcript.
         self.timeline: dict[StepStarted | str, None] = {}
         self.handled: Handled | None = None
@@ -187,14 +194,16 @@ class Journal:
                     self.timeline[record] = None
             case StepFinished():
                 self.finished[record.name] = record
-            case ToolRound():
+            case ModelRound():
                 self.rounds[record.name] = record
             case Usage():
                 self.usage += record
             case HistoryCut(key):
                 self.history_from = key
             case Forgot():
-                self.forgot, self.timeline = True, {}
+                self.forgot, self.keeps_question, self.timeline = True, False, {}
+            case AskedAgain():
+                self.keeps_question = True
             case Handled():
                 self.handled = record
             case Deferred():

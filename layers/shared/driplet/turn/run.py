@@ -21,6 +21,7 @@ from driplet.delivery.progress import Preview
 from driplet.delivery.racing import first_of
 from driplet.delivery.retries import RETRIES
 from driplet.delivery.state import Delivery
+from driplet.delivery.tracked_state import TrackedState
 from driplet.delivery.writer import Writer
 from driplet.text import Document, parse
 from driplet.turn.ending import TurnEnd
@@ -126,7 +127,7 @@ class Turn:
         if isinstance(self._assignment.event, Message):
             notice = "" if handled.outcome == "stopped" else self._assignment.plan.texts.cut_off
             driver.post(self._delivery.close, notice, self._clock())
-        if handled.notice and self._assignment.plan.tells_user:
+        if handled.notice and self._assignment.plan.tells_user and not journal.progress.refusal:
             await self._say(handled.notice)
         await driver.ask(driver.settle)
         return self._defer() if journal.progress.outbox else 0.0
@@ -191,8 +192,9 @@ class Turn:
         return Handled("failed", reason, apology if is_user else "")
 
     async def _say(self, text: str) -> None:
+        replies, _ = open_replies(self.journal, self._driver, TrackedState())
         try:
-            await open_replies(self.journal, self._driver)[0].say(text, StreamOptions())
+            await replies.say(text, StreamOptions())
         except Exception:  # A hook raised, or the chat is gone. The turn must end all the same.
             logger.exception("Could not tell the user")
 

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 MAX_STATE_CHARS = 32_000
-MAX_RESULT_CHARS = 1_000_000
+MAX_STEP_RESULT_CHARS = 1_000_000
 
 
 class NotStorable(ValueError):

@@ -5,16 +5,17 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+from driplet.chat.errors import Refused
 from driplet.delivery.driver import Driver
 from driplet.delivery.racing import first_of
 from driplet.turn.handle import Handle
-from driplet.turn.journal import Handled
+from driplet.turn.journal import Handled, Outcome
 from driplet.turn.state import MAX_STATE_CHARS, NotStorable, as_json
 
 logger = logging.getLogger(__name__)
 
-# After the user has stopped its stream, a handler may go on: for this long with no reply in
-# progress, and for this long in all.
+# After the user has stopped its stream, a handler may go on: for this long with no reply or step
+# in progress, and for this long in all.
 _IDLE_AFTER_STOP = 5.0
 _LONGEST_AFTER_STOP = 30.0
 _LOOK_SECONDS = 0.25
@@ -41,14 +42,11 @@ class Supervisor:
         bot_loop = handle.surroundings.bot_loop
         try:
             handled = await first_of(
-                bot_loop.run_handler(self._call(handler, handle)), self._until_stopped()
+                bot_loop.run_handler(self._call(handler, handle)), self._until_stopped(handle)
             )
         finally:
             handle.replies.closed = True
-        if handled is None:
-            with suppress(NotStorable, RuntimeError):  # The handler may still be changing it.
-                return Handled("stopped", state=_state_of(handle))
-        return handled or Handled("stopped")
+        return handled or _cut_short("stopped", handle)
 
     async def _call(
         self, handler: Callable[[Handle], Awaitable[object]], handle: Handle
@@ -63,24 +61,32 @@ class Supervisor:
             if (task is not None and task.cancelling()) or self._driver.closed:
                 return None
             self.error = error
-            if handle.journal.progress.refusal is None:
-                logger.exception("The handler failed")
+            if isinstance(error, Refused) and handle.journal.progress.refusal:
+                return _cut_short("refused", handle)
+            logger.exception("The handler failed")
             await handle.replies.join()
             reason = f"the handler raised {type(error).__name__}"
             if type(error).__module__.startswith("driplet."):  # Its text quotes no user.
                 reason += f": {error}"
             return Handled("failed", reason, _apology(handle, error))
 
-    async def _until_stopped(self) -> None:
+    async def _until_stopped(self, handle: Handle) -> None:
         await self._stream_stopped.wait()
         idle = spent = 0.0
         while idle < _IDLE_AFTER_STOP and spent < _LONGEST_AFTER_STOP:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._turn_stopped.wait(), _LOOK_SECONDS)
                 break
-            idle += 0 if self._driver.busy else _LOOK_SECONDS
+            idle += 0 if self._driver.busy or handle.steps.running else _LOOK_SECONDS
             spent += _LOOK_SECONDS
         self._driver.stop(None)
+
+
+def _cut_short(outcome: Outcome, handle: Handle) -> Handled:
+    """That is no fault of the handler's, so its state is saved as it stands."""
+    with suppress(NotStorable, RuntimeError):  # The handler may still be changing it.
+        return Handled(outcome, state=_state_of(handle))
+    return Handled(outcome)
 
 
 def _state_of(handle: Handle) -> str:

@@ -70,7 +70,7 @@ def lines_of(message: Message, journal: Journal, *, keep_partial: bool) -> list[
             answer.append(Line("tool", result.text, entry.tool_use, result.is_error))
         else:
             answer += (line for line in _shown(journal.progress, entry, keep_partial) if line.text)
-    return [] if journal.forgot and not answer else [Line("user", as_question(message)), *answer]
+    return [Line("user", as_question(message)), *answer] if journal.keeps_question else []
 
 
 def belongs_in_history(lines: Sequence[Line], journal: Journal, outcome: Outcome) -> bool:
