@@ -16,6 +16,7 @@ PAGES = [
     "docs/ai.md",
     "docs/reliability.md",
     "docs/memory.md",
+    "docs/messages.md",
 ]
 
 

@@ -271,7 +271,7 @@ async def test_a_full_context_drops_old_history_and_goes_on():
 
 async def test_a_model_that_takes_no_images_answers_the_caption_with_a_word_on_the_photo():
     tester = responder([ImagesRefusedError()], "We open at nine.")
-    said = await tester.send("When do you open?", photos=("photo",), kind="photo")
+    said = await tester.send("When do you open?", files={"shop.jpg": b"\xff\xd8\xff"})
     assert said == [f"We open at nine.\n\n{TEXTS.photo_unreadable}"]
     assert not tester.model.requests[1].messages[-1].images
 

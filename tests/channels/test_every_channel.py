@@ -11,6 +11,7 @@ import pytest
 from driplet.channels.registry import PLATFORMS
 from driplet.chat.errors import RateLimited, SendError, Unavailable
 from driplet.chat.target import Outgoing
+from driplet.store.table import pack
 from tests.channels.rig import (
     SAYS,
     SETTINGS,
@@ -79,7 +80,10 @@ async def test_json_of_any_shape_gives_events_that_can_be_stored(name, payload):
     assert await rig.events(payload)
     for odd in spoiled(payload):
         for event in await rig.events(odd):
-            assert json.dumps(asdict(event), ensure_ascii=False, allow_nan=False).encode()
+            read = asdict(event) | {"raw": None}  # That one stays as the platform sent it.
+            assert json.dumps(read, ensure_ascii=False, allow_nan=False).encode() and pack(
+                asdict(event)
+            )
             conversation = getattr(event, "address", event).conversation
             assert conversation.startswith(f"{name}:")
             assert len(conversation) < 1000

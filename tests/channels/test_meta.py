@@ -5,8 +5,8 @@ import httpx
 import pytest
 import pywa
 
+from driplet.chat.attachment import AttachmentUnreadable
 from driplet.chat.errors import MarkupRefused, RateLimited, Refused, SendError, Unavailable
-from driplet.chat.incoming import PhotoUnreadable
 from driplet.chat.target import Outgoing
 from tests.channels.rig import JPEG, SAYS, Rig, messenger_batch, whatsapp_batch, whatsapp_item
 
@@ -122,7 +122,8 @@ async def test_we_send_what_pywa_sends_with_or_without_a_phone_number(rig, phone
 
 
 async def test_reactions_edits_notices_and_receipts_are_no_event(rig):
-    items = [whatsapp_item(type=kind) for kind in ("reaction", "edit", "unsupported", "system")]
+    items = [whatsapp_item(type=kind) for kind in ("reaction", "edit", "revoke", "system")]
+    items.append(whatsapp_item(type="unsupported", unsupported={"type": "edit"}))
     statuses = [
         {"id": "w", "status": s, "recipient_id": "1"} for s in ("sent", "delivered", "read")
     ]
@@ -132,7 +133,7 @@ async def test_reactions_edits_notices_and_receipts_are_no_event(rig):
 @pytest.mark.parametrize(
     ("kind", "content", "expected"),
     [
-        ("video", {"caption": "see"}, ("unreadable", "see")),
+        ("video", {"id": "9", "caption": "see"}, ("file", "see")),
         ("button", {"text": "Yes"}, ("text", "Yes")),
         ("interactive", {"list_reply": {"title": "Tea"}}, ("text", "Tea")),
     ],
@@ -165,13 +166,13 @@ async def test_a_failed_status_joins_its_conversation_though_it_names_only_a_pho
 
 async def download(rig):
     message = await rig.message(whatsapp_batch(whatsapp_item(type="image", image={"id": "9"})))
-    return await rig.channel.download(message, message.photos[0], 100)
+    return await rig.channel.download(message.attachments[0].sources[0], 100)
 
 
 async def test_a_photo_is_fetched_from_meta_with_the_token(rig):
     rig.answer(200, {"url": "https://lookaside.fbsbx.com/a?mid=9", "file_size": 100})
     rig.answer(200, content=JPEG)
-    assert (await download(rig)).data == JPEG
+    assert await download(rig) == JPEG
     assert rig.requests[-1].headers["authorization"] == "Bearer SECRET-whatsapp"
 
 
@@ -187,7 +188,7 @@ async def test_a_photo_is_fetched_from_meta_with_the_token(rig):
 )
 async def test_a_photo_that_is_large_gone_or_elsewhere_is_not_fetched(rig, media):
     rig.answer(200, media)
-    with pytest.raises(PhotoUnreadable):
+    with pytest.raises((AttachmentUnreadable, Refused)):
         await download(rig)
     assert rig.calls == ["GET 9"]
 
@@ -198,7 +199,7 @@ async def test_a_photo_that_is_large_gone_or_elsewhere_is_not_fetched(rig, media
         (messenger_batch(is_echo=True), []),
         (messenger_batch(is_deleted=True), []),
         (messenger_batch(subject="instagram"), []),
-        (messenger_batch("see", attachments=[{"type": "image"}]), [("unreadable", "see")]),
+        (messenger_batch("see", attachments=[{"type": "image"}]), [("photo", "see")]),
         (messenger_batch("a.example", attachments=[{"type": "fallback"}]), [("text", "a.example")]),
     ],
 )

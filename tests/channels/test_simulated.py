@@ -163,14 +163,14 @@ async def test_a_whatsapp_message_that_failed_can_be_sent_again_to_the_same_chat
     assert [message.text for message in chat.messages] == ["again"]
 
 
-@pytest.mark.parametrize("name", ["telegram", "whatsapp"])
+@pytest.mark.parametrize("name", PLATFORMS)
 async def test_a_photo_arrives_with_its_caption(name):
     stage = Stage(name)
     chat = stage.sim.open_chat()
     message = await stage.hear(chat, chat.send_photo(JPEG, "look"))
-    photo = await stage.channel.download(message, message.photos[0], len(JPEG))
-    assert (message.text, photo.data) == ("look", JPEG)
-    assert (await stage.hear(chat, chat.send_voice())).kind == "unreadable"
+    photo = await stage.channel.download(message.attachments[0].sources[0], len(JPEG))
+    assert (message.text, photo) == ("look", JPEG)
+    assert (await stage.hear(chat, chat.send_voice())).kind == "file"
 
 
 @pytest.mark.parametrize(("name", "call"), [("telegram", "draft"), ("discord", "send")])

@@ -91,9 +91,9 @@ async def test_inbound_text_reads_as_it_was_typed(rig, sent, typed):
     assert (await rig.message(mention(sent))).text == typed
 
 
-async def test_a_shared_file_is_unreadable_and_keeps_its_text(rig):
+async def test_a_shared_file_keeps_its_text(rig):
     message = await rig.message(slack_event("see", subtype="file_share", files=[{"id": "F1"}]))
-    assert (message.kind, message.text) == ("unreadable", "see")
+    assert (message.kind, message.text) == ("file", "see")
 
 
 async def test_plain_text_cannot_ping_and_still_fits(rig):

@@ -1,6 +1,7 @@
 import pytest
 from aiogram import methods
 
+from driplet.chat.attachment import AttachmentUnreadable
 from driplet.chat.errors import (
     MarkupRefused,
     MessageGone,
@@ -10,7 +11,7 @@ from driplet.chat.errors import (
     SendError,
     Unavailable,
 )
-from driplet.chat.incoming import PhotoUnreadable, StopPress
+from driplet.chat.incoming import StopPress
 from driplet.chat.target import Outgoing
 from tests.channels.rig import JPEG, Rig, telegram_update
 
@@ -226,21 +227,17 @@ async def test_a_set_up_call_says_why_it_was_refused(rig):
         await rig.channel.call("getUpdates")
 
 
-async def download(rig, max_bytes):
+async def test_a_photo_has_its_sizes_largest_first_and_one_too_large_is_not_fetched(rig):
     sizes = [{"file_id": f"w{width}", "width": width} for width in (90, 320, 1280)]
     message = await rig.message(telegram_update(None, photo=sizes, caption="look"))
-    assert (message.kind, message.text, len(message.photos)) == ("photo", "look", 1)
-    return await rig.channel.download(message, message.photos[0], max_bytes)
-
-
-async def test_the_largest_size_within_bounds_is_downloaded(rig):
+    assert (message.kind, message.text, message.photos) == ("photo", "look", ("w1280 w320 w90",))
     rig.answer(200, {"ok": True, "result": {"file_size": 101, "file_path": "p/large"}})
+    with pytest.raises(AttachmentUnreadable):
+        await rig.channel.download("w1280", 100)
     rig.answer(200, {"ok": True, "result": {"file_size": 100, "file_path": "p/mid?dle"}})
     rig.answer(200, content=JPEG)
-    photo = await download(rig, 100)
-    assert (photo.media_type, photo.data) == ("image/jpeg", JPEG)
-    assert b"w320" in rig.requests[1].content
-    assert rig.calls[-1] == "GET mid%3Fdle"
+    assert await rig.channel.download("w320", 100) == JPEG
+    assert rig.calls == ["POST getFile", "POST getFile", "GET mid%3Fdle"]
 
 
 async def test_a_download_stops_at_the_cap_whatever_size_was_claimed(rig):
@@ -253,13 +250,6 @@ async def test_a_download_stops_at_the_cap_whatever_size_was_claimed(rig):
 
     rig.answer(200, {"ok": True, "result": {"file_path": "p"}})
     rig.answer(200, content=endless())
-    with pytest.raises(PhotoUnreadable, match="larger than 250"):
-        await download(rig, 250)
+    with pytest.raises(AttachmentUnreadable, match="larger than 250"):
+        await rig.channel.download("f", 250)
     assert len(served) == 3
-
-
-async def test_a_file_that_is_no_image_is_unreadable(rig):
-    rig.answer(200, {"ok": True, "result": {"file_path": "p"}})
-    rig.answer(200, content=b"<svg>")
-    with pytest.raises(PhotoUnreadable, match="not a JPEG"):
-        await download(rig, 100)

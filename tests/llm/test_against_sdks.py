@@ -14,12 +14,17 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 from pydantic import TypeAdapter
 
-from driplet.llm import ChatMessage, Image, Request, Text, ToolCall, ToolSpec
+from driplet.llm import ChatMessage, Image, Pdf, Request, Text, ToolCall, ToolSpec
 from tests.llm.streams import KEY, Anthropic, Bedrock, OpenAI, Server, answer, collect, model_of
 
 REQUEST = Request(
     [
-        ChatMessage("user", "What is this?", images=[Image("image/png", b"\x89PNG")]),
+        ChatMessage(
+            "user",
+            "What is this?",
+            images=[Image("image/png", b"\x89PNG")],
+            pdfs=[Pdf("a.pdf", b"%PDF-")],
+        ),
         ChatMessage("assistant", "Wait.", tool_calls=[ToolCall("a", "look", "{bad")]),
         ChatMessage("tool", "Bad JSON", tool_call_id="a", is_error=True),
     ],
@@ -110,6 +115,7 @@ async def test_anthropic():
 async def test_bedrock(model):
     def through_boto3(body):
         body["messages"][0]["content"][0]["image"]["source"]["bytes"] = b"\x89PNG"
+        body["messages"][0]["content"][1]["document"]["source"]["bytes"] = b"%PDF-"
         with closing(boto3.client("bedrock-runtime", endpoint_url=server.url)) as sdk:
             return list(sdk.converse_stream(modelId=model, **body)["stream"])
 

@@ -12,14 +12,16 @@ from botocore.eventstream import EventStream
 from botocore.parsers import EventStreamJSONParser
 from pydantic import TypeAdapter
 
-from driplet.llm import ChatMessage, Image
+from driplet.llm import ChatMessage, Image, Pdf
 from driplet.local.demo_model import Thought
 from tests.llm.standins import ASK, Provider, call
 from tests.llm.test_against_sdks import assert_typed
 
 pytestmark = pytest.mark.usefixtures("no_threads")
 ROUND = [Thought("Count."), "One ", "moment.", call("a"), call("b")]
-PHOTO = ChatMessage("user", "These?", [Image("image/png", b"\x89PNG")])
+PHOTO = ChatMessage(
+    "user", "These?", [Image("image/png", b"\x89PNG")], pdfs=[Pdf("a.pdf", b"%PDF-")]
+)
 
 
 async def two_rounds(name, path):

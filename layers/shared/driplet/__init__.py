@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from driplet.channels.ready_made import Slack as Slack
     from driplet.channels.ready_made import Telegram as Telegram
     from driplet.channels.ready_made import WhatsApp as WhatsApp
+    from driplet.chat.attachment import Attachment as Attachment
+    from driplet.chat.attachment import AttachmentUnreadable as AttachmentUnreadable
     from driplet.chat.errors import MarkupRefused as MarkupRefused
     from driplet.chat.errors import MessageGone as MessageGone
     from driplet.chat.errors import RateLimited as RateLimited
@@ -40,6 +42,7 @@ _EXPORTS = {
     "bot.context": "Context",
     "bot.router": "Bot",
     "channels.ready_made": "Slack Telegram WhatsApp",
+    "chat.attachment": "Attachment AttachmentUnreadable",
     "chat.texts": "Texts",
     "chat.incoming": "Message",
     "llm": "AIError AITimeoutError",

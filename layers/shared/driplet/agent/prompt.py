@@ -4,8 +4,9 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from driplet.agent.files import Files
 from driplet.agent.tool_calls import cut
-from driplet.llm import ChatMessage, Image, ToolCall
+from driplet.llm import ChatMessage, ToolCall
 from driplet.turn.journal import ModelRound, ToolResult, ToolUse
 from driplet.turn.transcript import Line
 
@@ -13,7 +14,6 @@ logger = logging.getLogger(__name__)
 
 MAX_CONTEXT_CHARS = 100_000
 _SHORTEST_RESULT = 300
-_UNSEEN_PHOTO = "\n\n(You cannot see the photo. Answer the rest as well as you can.)"
 # Some providers refuse a user's message straight after a tool's result.
 _NO_ANSWER = "(I was interrupted here, and gave no answer.)"
 
@@ -22,7 +22,7 @@ _NO_ANSWER = "(I was interrupted here, and gave no answer.)"
 class Prompt:
     history: Sequence[Line]
     question: str
-    images: Sequence[Image] = ()
+    files: Files = field(default_factory=Files)
     # This turn's tool calls and results.
     rounds: list[ChatMessage] = field(default_factory=list)
 
@@ -30,7 +30,10 @@ class Prompt:
         return list(_as_chat(self.history))
 
     def this_turn(self) -> list[ChatMessage]:
-        return [ChatMessage("user", self.question, self.images), *self.rounds]
+        text = "\n\n".join(filter(None, (self.question, self.files.in_words)))
+        images = tuple(image for _, image in self.files.images)
+        pdfs = tuple(pdf for _, pdf in self.files.pdfs)
+        return [ChatMessage("user", text, images, pdfs=pdfs), *self.rounds]
 
     def add_round(self, asked: ModelRound, results: Sequence[ToolResult]) -> None:
         calls = tuple(map(_as_call, asked.calls))
@@ -38,9 +41,6 @@ class Prompt:
         self.rounds.append(ChatMessage("assistant", asked.text, (), calls, provider_state=state))
         for call, result in zip(calls, results, strict=True):
             self.rounds.append(ChatMessage("tool", result.text, (), (), call.id, result.is_error))
-
-    def lose_photos(self, *, keep: Sequence[Image] = ()) -> None:
-        self.images, self.question = keep, self.question.removesuffix(_UNSEEN_PHOTO) + _UNSEEN_PHOTO
 
     def halve_results(self) -> bool:
         """For a model that cannot take them all. False if none is long enough to matter."""

@@ -13,16 +13,16 @@ from itertools import count
 from typing import Any
 
 from driplet.agent.assistant import Assistant
+from driplet.agent.files import Files, read_files
 from driplet.agent.prompt import Prompt, with_context
 from driplet.agent.rounds import Round, going_on_from, said_once
 from driplet.agent.tool_calls import ToolCalls
 from driplet.agent.toolbox import Toolbox
 from driplet.agent.tools import Tool
-from driplet.chat.incoming import PhotoUnreadable
 from driplet.chat.parts import Notice, Part, Shortfall, Status
 from driplet.delivery.live import ResumableSource
 from driplet.delivery.results import StreamResult
-from driplet.llm import AIError, ContextFullError, Image, ImagesRefusedError, Request
+from driplet.llm import AIError, ContextFullError, ImagesRefusedError, Request
 from driplet.turn.handle import Handle
 from driplet.turn.journal import ModelRound, ToolResult, ToolUse
 from driplet.turn.transcript import as_question
@@ -41,7 +41,8 @@ class Responder(ResumableSource):
         self._tools: Mapping[str, Tool] = {}
         self._ctx = ctx
         self._name = turn.names.take("answer")
-        self._said_something = self._lost_a_photo = False
+        self._said_something = False
+        self._files = Files()
 
     def __await__(self) -> Generator[Any, None, StreamResult]:
         return self._turn.replies.stream(self, self._assistant.stream_options).__await__()
@@ -65,8 +66,16 @@ class Responder(ResumableSource):
             logger.error("The model failed: %r", error)
             self._turn.count("ModelErrors")
             yield Shortfall("error", f"{type(error).__name__}: {error}", self._apology())
-        if self._lost_a_photo:
-            yield Notice(self._turn.texts.photo_unreadable)
+        if self._files.unread or self._has_nothing_to_ask:
+            texts, is_withheld = self._turn.texts, self._turn.message.kind == "withheld"
+            notice = self._files.notice(texts, answered=self._said_something)
+            yield Notice(texts.withheld if is_withheld else notice)
+
+    @property
+    def _has_nothing_to_ask(self) -> bool:
+        message = self._turn.message
+        lost_something = bool(self._files.unread) or message.kind in ("unreadable", "withheld")
+        return lost_something and not (message.has_words or self._files)
 
     async def _converse(self, prompt: Prompt, delivered: str) -> AsyncGenerator[Part]:
         turn, gap, unmentioned = self._turn, "", delivered
@@ -106,7 +115,7 @@ class Responder(ResumableSource):
         turn, assistant = self._turn, self._assistant
         # Some models say nothing after a tool's result, and do answer when asked again.
         spare_tries = 1 if prompt.rounds else 0
-        while not (self._lost_a_photo and not (turn.message.text.strip() or prompt.images)):
+        while not self._has_nothing_to_ask:
             earlier = prompt.earlier_turns()
             request = Request(
                 (*earlier, *prompt.this_turn()),
@@ -123,14 +132,13 @@ class Responder(ResumableSource):
                     async for part in parts:
                         yield part
             except ContextFullError:
-                if not (turn.halve_history() or prompt.halve_results()):
+                shrank = turn.halve_history() or prompt.halve_results()
+                if not (shrank or prompt.files.give_up_some(texts_too=True)):
                     raise
                 prompt.history = await turn.history(assistant.history_chars)
             except ImagesRefusedError:
-                if not prompt.images:
+                if not prompt.files.give_up_some():
                     raise
-                prompt.lose_photos()
-                self._lost_a_photo = True
             else:
                 turn.keep_history_cut()
                 is_empty = said.end.reason == "stop" and not (said.text.strip() or said.calls)
@@ -143,7 +151,7 @@ class Responder(ResumableSource):
             return Shortfall("refusal", notice=self._assistant.refusal_message)
         if last.text.strip():
             return Shortfall("cut_off") if last.end.reason == "length" else None
-        if last.end.reason == "stop" and (delivered or self._lost_a_photo):
+        if last.end.reason == "stop" and (delivered or self._has_nothing_to_ask):
             return None
         raise AIError(f"it gave no answer (end reason: {last.end.reason})")
 
@@ -154,16 +162,14 @@ class Responder(ResumableSource):
 
     async def _prepare(self) -> Prompt:
         turn = self._turn
-        history, question, photos, self._tools = await asyncio.gather(
+        unheard = await turn.listen()
+        history, question, self._files, self._tools = await asyncio.gather(
             turn.history(self._assistant.history_chars),
             self._question(),
-            asyncio.gather(*map(self._download, turn.message.photos)),
+            read_files(turn.message, unheard),
             self._toolbox.open(),
         )
-        prompt = Prompt(history, question, tuple(filter(None, photos)))
-        if self._lost_a_photo:
-            prompt.lose_photos(keep=prompt.images)
-        return prompt
+        return Prompt(history, question, self._files)
 
     async def _question(self) -> str:
         first_round = self._turn.journal.rounds.get(f"{self._name}.0")
@@ -175,12 +181,3 @@ class Responder(ResumableSource):
         if not isinstance(retrieved, str | None):
             raise TypeError(f"`context` must return a str or None, not {type(retrieved).__name__}")
         return with_context(as_question(self._turn.message), retrieved or "")
-
-    async def _download(self, photo: str) -> Image | None:
-        try:
-            downloaded = await self._turn.download(photo)
-        except PhotoUnreadable as error:
-            logger.warning("A photo is left out: %s", error)
-            self._lost_a_photo = True
-            return None
-        return Image(downloaded.media_type, downloaded.data)

@@ -8,6 +8,7 @@ from driplet.agent.ai import AI
 from driplet.agent.assistant import Assistant
 from driplet.agent.toolbox import Toolbox, ToolServer
 from driplet.agent.tools import Tool
+from driplet.chat.incoming import Message
 from driplet.chat.texts import Texts
 from driplet.delivery.live import LiveReply
 from driplet.delivery.options import OptionsOrKeywords, StreamOptions, after_two_takes, then_takes
@@ -37,7 +38,6 @@ class BotSetup(Protocol):
 class Context:
     def __init__(self, bot: BotSetup, turn: Handle, match: re.Match[str] | None = None) -> None:
         self.bot = bot
-        self.message = turn.message
         # Set for a `when` handler.
         self.match = match
         # In the user's language.
@@ -45,6 +45,10 @@ class Context:
         toolbox = Toolbox(bot.tools, bot.tool_servers, turn)
         self.ai = AI(turn, bot.assistant, toolbox, self)
         self._turn = turn
+
+    @property
+    def message(self) -> Message:
+        return self._turn.message
 
     @property
     def text(self) -> str:
@@ -106,6 +110,7 @@ class Context:
 
     async def history(self) -> list[dict[str, str]]:
         """The conversation as {"role", "content"} messages, ending with this one."""
+        await self._turn.listen()
         earlier = await self._turn.history(self.bot.assistant.history_chars)
         return as_messages([*earlier, Line("user", as_question(self.message))])
 

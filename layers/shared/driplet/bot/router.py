@@ -156,7 +156,7 @@ class Bot:
         self.commands.setdefault("reset", Route(_reset, remember=False))
 
     def route(self, message: Message) -> tuple[Route | None, re.Match[str] | None]:
-        if message.kind == "unreadable" and not message.text:
+        if not message.addressed:
             return None, None
         if message.command is not None:
             route = self.commands.get(message.command)
@@ -165,24 +165,24 @@ class Bot:
         for pattern, route in self._patterns:
             if match := pattern.search(message.text):
                 return route, match
-        if self._any_message or not self._responds:
+        if self._any_message is not None:
             return self._any_message, None
-        is_bare_mention = not (message.text.strip() or message.photos or message.quoted)
+        if not self._responds:
+            is_wordless = not message.text and (message.kind != "text" or message.details)
+            return _UNREADABLE if is_wordless else None, None
+        refers_to_more = message.quoted or message.quoted_id or message.in_thread
+        is_bare_mention = message.kind == "text" and not (message.has_words or refers_to_more)
         return _GREETING if is_bare_mention else _RESPONDER, None
 
     def plan(self, event: Event) -> Plan:
         route, match = self.route(event) if isinstance(event, Message) else (None, None)
-        unreadable = isinstance(event, Message) and event.kind == "unreadable"
 
         async def handle(turn: Handle) -> None:
-            ctx = Context(self, turn, match)
-            if unreadable:
-                await ctx.reply(ctx.texts.unreadable)
             if route is not None:
-                await route.handler(ctx)
+                await route.handler(Context(self, turn, match))
 
         return Plan(
-            handle if route or unreadable else None,
+            handle if route else None,
             remember=route is None or route.remember,
             keep_partial=self.assistant.keep_partial,
             texts=self.translations.choose(event.locale if isinstance(event, Message) else ""),
@@ -233,4 +233,8 @@ async def _respond(ctx: Context) -> None:
     await ctx.ai.stream_reply()
 
 
-_GREETING, _RESPONDER = Route(_greet), Route(_respond)
+async def _say_unreadable(ctx: Context) -> None:
+    await ctx.reply(ctx.texts.withheld if ctx.message.kind == "withheld" else ctx.texts.unreadable)
+
+
+_GREETING, _RESPONDER, _UNREADABLE = Route(_greet), Route(_respond), Route(_say_unreadable)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
-from driplet.chat.incoming import Address, Event, Message, Photo, SendReport, StopPress
+from driplet.chat.incoming import Address, Event, Message, SendReport, StopPress
 from driplet.chat.target import StreamTarget
 
 Incoming = Event | StopPress | SendReport
@@ -40,5 +40,13 @@ class Channel(Protocol):
     def target(self, address: Address) -> StreamTarget:
         """The chat at this address. Makes no call."""
 
-    async def download(self, message: Message, photo: str, max_bytes: int) -> Photo:
-        """Fetch one of `message.photos`, or raise `PhotoUnreadable` or `SendError`."""
+    async def download(self, source: str, max_bytes: int) -> bytes:
+        """Fetch one of an attachment's sources, or raise `AttachmentUnreadable` or `SendError`."""
+
+
+@runtime_checkable
+class LooksUp(Protocol):
+    """A channel whose webhooks leave out part of what a person sees."""
+
+    async def complete(self, message: Message, last_known: str) -> Message:
+        """With that part. `last_known` is the id of the transcript's newest message, if any."""

@@ -9,7 +9,6 @@ from __future__ import annotations
 import asyncio
 import json
 import logging
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from contextvars import ContextVar
@@ -21,7 +20,6 @@ from urllib.parse import quote
 from driplet.channels.inbound import Json, encodable
 from driplet.channels.registry import Http
 from driplet.chat.errors import RateLimited, Refused, SendError, Unavailable
-from driplet.chat.incoming import Photo, PhotoUnreadable
 
 # Giving up sooner would only turn a slow answer into an unknown outcome.
 DEADLINE = 60.0
@@ -31,12 +29,6 @@ ANSWER_SECONDS = DEADLINE + 10
 _CONNECT_SECONDS = 4.0
 _DEFAULT_WAIT = 5.0
 _MAX_ANSWER_BYTES = 16 * 2**20
-_IMAGE_STARTS = {
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/png": rb"\x89PNG",
-    "image/gif": rb"GIF8",
-    "image/webp": rb"(?s)RIFF....WEBP",
-}
 
 # Only the task that is inside `request` is silenced, so the app's own requests are still logged.
 _calling = ContextVar("calling", default=False)
@@ -135,27 +127,6 @@ async def request(
         _calling.reset(silenced)
     # Raised out here because `from None` would still keep httpx's error as `__context__`.
     raise failure
-
-
-async def fetch_photo(
-    http: Http, platform: str, url: str, max_bytes: int, headers: Mapping[str, str] | None = None
-) -> Photo:
-    answer = await request(http, platform, "GET", url, headers=headers, max_bytes=max_bytes)
-    if answer.status == 429 or answer.status >= 500:
-        raise answer.unexpected()
-    if not answer.ok:
-        raise PhotoUnreadable(f"{platform} did not give the photo (HTTP {answer.status})")
-    if answer.content is None:
-        raise too_large(max_bytes)
-    # Telegram labels every file as octet-stream, and models refuse a type that is wrong.
-    for media_type, start in _IMAGE_STARTS.items():
-        if re.match(start, answer.content):
-            return Photo(media_type, answer.content)
-    raise PhotoUnreadable("the photo is not a JPEG, PNG, GIF or WebP image")
-
-
-def too_large(max_bytes: int) -> PhotoUnreadable:
-    return PhotoUnreadable(f"the photo is larger than {max_bytes} bytes")
 
 
 def bad_token(platform: str, setting: str) -> Unavailable:

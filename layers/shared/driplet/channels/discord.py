@@ -14,6 +14,8 @@ from nacl.signing import VerifyKey
 
 from driplet.channels import calls
 from driplet.channels.base import Intake
+from driplet.channels.discord_commands import message_in
+from driplet.channels.downloads import FileHosts
 from driplet.channels.inbound import Json
 from driplet.channels.registry import Http
 from driplet.chat.errors import (
@@ -24,11 +26,10 @@ from driplet.chat.errors import (
     RefusedByUser,
     SendError,
 )
-from driplet.chat.incoming import Address, Message, Photo, PhotoUnreadable, StopPress
+from driplet.chat.incoming import Address, StopPress
 from driplet.chat.target import CallLimit, Capabilities, Outgoing
 
 _PING, _COMMAND, _COMPONENT, _AUTOCOMPLETE = 1, 2, 3, 4
-_STRING_OPTION, _ATTACHMENT_OPTION = 3, 11
 _PONG, _DEFER, _ACKNOWLEDGE = {"type": 1}, {"type": 5}, {"type": 6}
 _NO_CHOICES = {"type": 8, "data": {"choices": []}}
 _SUPPRESS_EMBEDS, _EPHEMERAL = 4, 64
@@ -53,6 +54,7 @@ _ORIGINAL = "@original"
 # Starts the id of a message past the cap, which is a file on the first message.
 _FILE_ID = "file:"
 _FILE_NAME = "reply.md"
+_FILE_HOSTS = ("cdn.discordapp.com", "media.discordapp.net")
 API_URL = "https://discord.com/api/v10"
 HEADERS = {"User-Agent": "DiscordBot (driplet, 1)"}
 
@@ -94,7 +96,7 @@ class Discord:
             stream_id = None if before else Json(stream).integer
             presses = [StopPress(conversation, stream_id, user["id"].id)] if stream_id else []
             return Intake(presses, _ACKNOWLEDGE)
-        if kind == _COMMAND and (message := _command(item, user, conversation)):
+        if kind == _COMMAND and (message := message_in(item, user, conversation)):
             # /stop takes no turn, so nothing would ever replace a "thinking" placeholder.
             return Intake([message], _STOPPING if message.command == "stop" else _DEFER, _UNWELCOME)
         return Intake()
@@ -102,43 +104,9 @@ class Discord:
     def target(self, address: Address) -> DiscordReply:
         return DiscordReply(self._http, self._url, address.route)
 
-    async def download(self, message: Message, photo: str, max_bytes: int) -> Photo:
-        raise PhotoUnreadable("photos are not read on Discord")
-
-
-def _command(item: Json, user: Json, conversation: str) -> Message | None:
-    name, token = item["data"]["name"].text.lower(), item["token"].text
-    if not (name and token and item["id"].id and item["application_id"].id):
-        return None
-    options = list(item["data"]["options"])
-    for option in options:  # Takes in the options of subcommands as it goes.
-        options.extend(option["options"])
-    strings = (o["value"].text for o in options if o["type"].integer == _STRING_OPTION)
-    argument = " ".join(strings).strip()
-    asked = name == "ask" and bool(argument)
-    attached = any(option["type"].integer == _ATTACHMENT_OPTION for option in options)
-    return Message(
-        channel="discord",
-        id=item["id"].id,
-        conversation=conversation,
-        # Discord counts calls per interaction token.
-        chat=f"discord:interaction/{item['id'].id}",
-        sender=user["id"].id,
-        sender_name=(item["member"]["nick"] or user["global_name"] or user["username"]).text,
-        text=argument if asked else f"/{name} {argument}".rstrip(),
-        kind="unreadable" if attached else "text",
-        command=None if asked else name,
-        argument="" if asked else argument,
-        in_group=bool(item["guild_id"]) or item["channel"]["type"].integer == 3,
-        mergeable=False,
-        locale=item["locale"].id,
-        route={
-            "application": item["application_id"].id,
-            "token": token,
-            "received": int(time.time()),
-            "capped": item["authorizing_integration_owners"].keys == ["1"],
-        },
-    )
+    async def download(self, source: str, max_bytes: int) -> bytes:
+        hosts = FileHosts(self._http, "Discord", _FILE_HOSTS, self._url, HEADERS)
+        return await hosts.read(source, max_bytes)
 
 
 class _FollowUpsUsed(Refused):

@@ -1,17 +1,21 @@
-"""Reading what a platform sent: JSON of unknown shape, signatures and commands."""
+"""Reading what a platform sent: JSON of unknown shape, signatures, commands and files."""
 
 from __future__ import annotations
 
 import hmac
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from driplet.chat.attachment import Attachment, AttachmentKind, kind_of
 from driplet.chat.incoming import Message
+from driplet.chat.wording import note
 
 # Ids become parts of database keys.
 _MAX_ID_LENGTH = 400
+_MAX_NAME_LENGTH = 200
+_MAX_LINK_LENGTH = 2_000
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NUMBER = re.compile(r"-?[0-9]{1,20}(\.[0-9]{1,20})?")
 _COMMAND = re.compile(r"/(?P<name>\w{1,64})(?:@(?P<bot>\w+))?(?:\s+|$)")
@@ -91,9 +95,35 @@ def with_command(message: Message) -> Message:
     """Fill in `command` and `argument` if the text is a command, which /etc/hosts is not."""
     text = message.text.strip()
     match = _COMMAND.match(text)
-    if not match or message.kind != "text":
+    if not match or message.kind != "text" or message.forwarded_from:
         return message
     name, argument = match["name"], text[match.end() :]
     return replace(
         message, text=f"/{name} {argument}".rstrip(), command=name.lower(), argument=argument
     )
+
+
+def attachment(
+    kind: AttachmentKind | None, media_type: str, name: str, *sources: str
+) -> Attachment:
+    """Without a kind, the media type decides."""
+    media_type = media_type.partition(";")[0].strip().lower()[:_MAX_NAME_LENGTH]
+    usable = tuple(source for source in sources if 0 < len(source) <= _MAX_LINK_LENGTH)
+    return Attachment(kind or kind_of(media_type), media_type, name[-_MAX_NAME_LENGTH:], usable)
+
+
+def with_content(message: Message, files: Sequence[Attachment], details: str) -> Message:
+    """With these files and details, and the kind that follows from them."""
+    message = replace(message, attachments=tuple(files), details=details)
+    if files:
+        return replace(message, kind="photo" if len(message.photos) == len(files) else "file")
+    return replace(message, kind="text" if message.text or details else "unreadable")
+
+
+def place(spot: Json, *names: str) -> str:
+    coordinates = (f"{axis} {spot[axis].number}" for axis in ("latitude", "longitude"))
+    return note("place", *names, *coordinates)
+
+
+def link(words: str, url: str) -> str:
+    return f"{words} ({url})" if url and url != words else words

@@ -6,13 +6,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from driplet.channels.calls import ANSWER_SECONDS, merged
+from driplet.channels.downloads import FileHosts
 from driplet.channels.inbound import Json, with_command
+from driplet.channels.messenger_content import with_content_of
 from driplet.channels.meta import MetaChannel
-from driplet.chat.incoming import Address, Message, Photo, PhotoUnreadable, SendReport
+from driplet.chat.incoming import Address, Message, SendReport
 from driplet.chat.target import Capabilities, Outgoing
 
 # Tells our echoes from those of other apps.
 _TAG_START = "driplet:"
+_FILE_HOSTS = ("fbcdn.net", "fbsbx.com", "cdninstagram.com")
 
 
 class Messenger(MetaChannel):
@@ -20,7 +23,11 @@ class Messenger(MetaChannel):
     token_setting = "MESSENGER_ACCESS_TOKEN"
     subject = "page"
     capabilities = Capabilities(
-        max_text_length=2000, length_unit="utf16", answer_seconds=ANSWER_SECONDS, reports_sends=True
+        max_text_length=2000,
+        length_unit="utf16",
+        answer_seconds=ANSWER_SECONDS,
+        reports_sends=True,
+        quotes_by_id=True,
     )
 
     def _read(self, entry: Json) -> Iterator[Message | SendReport | None]:
@@ -37,34 +44,30 @@ class Messenger(MetaChannel):
 
     def _message(self, item: Json) -> Message | None:
         content, user = item["message"], item["sender"]["id"].id
-        if content["is_echo"] or content["is_deleted"] or not (user and content["mid"].id):
-            return None
-        text = content["text"].text
-        # A "fallback" beside text is only the preview of a link in that text.
-        attached = content["is_unsupported"] or any(
-            not text or attachment["type"].text != "fallback"
-            for attachment in content["attachments"]
-        )
-        if not (text or attached):
+        message_id = content["mid"].id or item["postback"]["mid"].id
+        if not content and (time := item["timestamp"].id):  # A referral has no id of its own.
+            message_id = message_id or f"at-{time}"
+        if content["is_echo"] or content["is_deleted"] or not (user and message_id):
             return None
         channel = self.title.lower()
         message = Message(
             channel=channel,
-            id=content["mid"].id,
+            id=message_id,
             conversation=f"{channel}:{user}",
             chat=f"{channel}:{user}",
             sender=user,
-            text=text,
-            kind="unreadable" if attached else "text",
             sent_at=item["timestamp"].number / 1000,
+            raw=item.value,
         )
-        return with_command(message)
+        read = with_content_of(item, message)
+        return read and with_command(read)
 
     def target(self, address: Address) -> MessengerChat:
         return MessengerChat(self, address.chat.partition(":")[2])
 
-    async def download(self, message: Message, photo: str, max_bytes: int) -> Photo:
-        raise PhotoUnreadable(f"photos are not read on {self.title}")
+    async def download(self, source: str, max_bytes: int) -> bytes:
+        hosts = FileHosts(self._http, self.title, _FILE_HOSTS, self._url)
+        return await hosts.read(source, max_bytes)
 
 
 class Instagram(Messenger):

@@ -8,11 +8,16 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
+from urllib.parse import urlencode
 
 from driplet.channels import calls
 from driplet.channels.base import Intake
-from driplet.channels.inbound import Json, encodable, signed, with_command
+from driplet.channels.downloads import FileHosts
+from driplet.channels.inbound import Json, encodable, signed
 from driplet.channels.registry import Http
+from driplet.channels.slack_events import message_in
+from driplet.channels.slack_lookups import Lookups
+from driplet.chat.attachment import AttachmentUnreadable
 from driplet.chat.errors import (
     MarkupRefused,
     MessageGone,
@@ -21,15 +26,14 @@ from driplet.chat.errors import (
     SendError,
     Unavailable,
 )
-from driplet.chat.incoming import Address, Message, Photo, PhotoUnreadable
+from driplet.chat.incoming import Address, Message
 from driplet.chat.target import CallLimit, Capabilities, Outgoing
 
 _WINDOW_SECONDS = 300
 # Slack's reference says characters, but an edit is refused beyond this many bytes.
 _MAX_BYTES = 4000
-# Every other subtype is an edit, a bot's message or a notice.
-_FROM_PEOPLE = ("", "file_share", "me_message", "thread_broadcast")
-_REFERENCE = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
+_LOOK_UP_SECONDS = 3.0
+_FILE_HOSTS = ("files.slack.com",)
 _REFERENCE_START = re.compile(r"<(?=[!@#]|[\w+.-]+:)")
 # Stops Slack from turning a bare "@channel" into a mention.
 _NO_PINGS = {"parse": "none", "link_names": False}
@@ -55,12 +59,23 @@ class Slack:
         self._url = calls.base_url(settings, "SLACK_API_URL", "https://slack.com/api")
         self._headers = {"Authorization": f"Bearer {settings.get('SLACK_BOT_TOKEN', '')}"}
         self._secret = settings.get("SLACK_SIGNING_SECRET", "")
+        self._lookups = Lookups(self._get)
 
     async def call(self, method: str, params: Mapping[str, Any] | None = None) -> Json:
         """Call a Web API method once and return its answer, or raise `SendError`."""
         url = self._url + calls.path(method)
         answer = await calls.request(
             self._http, "Slack", "POST", url, params or {}, headers=self._headers
+        )
+        if answer.json["ok"]:
+            return answer.json
+        raise _error(answer)
+
+    async def _get(self, method: str, query: Mapping[str, str]) -> Json:
+        """The methods that read take no JSON."""
+        url = f"{self._url}{calls.path(method)}?{urlencode(query)}"
+        answer = await calls.request(
+            self._http, "Slack", "GET", url, headers=self._headers, timeout=_LOOK_UP_SECONDS
         )
         if answer.json["ok"]:
             return answer.json
@@ -80,14 +95,22 @@ class Slack:
         envelope = Json(payload)
         if envelope["type"].text == "url_verification":
             return Intake(response={"challenge": envelope["challenge"].text})
-        message = _message(envelope) if envelope["type"].text == "event_callback" else None
+        message = message_in(envelope) if envelope["type"].text == "event_callback" else None
         return Intake([message] if message else [])
 
     def target(self, address: Address) -> SlackThread:
         return SlackThread(self, address.route)
 
-    async def download(self, message: Message, photo: str, max_bytes: int) -> Photo:
-        raise PhotoUnreadable("photos are not read on Slack")
+    async def complete(self, message: Message, last_known: str) -> Message:
+        return await self._lookups.complete(message, last_known)
+
+    async def download(self, source: str, max_bytes: int) -> bytes:
+        hosts = FileHosts(self._http, "Slack", _FILE_HOSTS, self._url, self._headers)
+        answer = await hosts.fetch(source, max_bytes)
+        is_page = answer.headers.get("content-type", "").startswith("text/html")
+        if is_page and "content-disposition" not in answer.headers:
+            raise AttachmentUnreadable("Slack gave its sign-in page: the app needs files:read")
+        return answer.content or b""
 
 
 class SlackThread:
@@ -156,54 +179,3 @@ def _error(answer: calls.Response) -> SendError:
         if codes.fullmatch(code):
             return error(f"Slack error {code}")
     return MarkupRefused(f"Slack error {code}")
-
-
-def _message(envelope: Json) -> Message | None:
-    event, team = envelope["event"], envelope["team_id"].id
-    channel, ts, user = event["channel"].id, event["ts"].id, event["user"].id
-    bot = envelope["authorizations"].first["user_id"].id
-    direct = event["channel_type"].text == "im" or channel.startswith("D")
-    kind = event["type"].text
-    if not (kind == "app_mention" or (kind == "message" and direct)):
-        return None
-    if not (team and channel and ts and user) or user in (bot, "USLACKBOT"):
-        return None
-    if event["bot_id"] or event["edited"] or event["subtype"].text not in _FROM_PEOPLE:
-        return None
-    if not (event["text"].text or event["files"]):
-        return None
-    # A thread for each direct message would start each one with no history.
-    thread = event["thread_ts"].id or ("" if direct else ts)
-    message = Message(
-        channel="slack",
-        # One message can arrive under several event ids.
-        id=f"{channel}/{ts}",
-        conversation=f"slack:{team}/{channel}" + (f":{thread}" if thread else ""),
-        chat=f"slack:{team}",
-        sender=user,
-        text=_readable(event["text"].text, bot),
-        kind="unreadable" if event["files"] else "text",
-        in_group=not direct,
-        sent_at=event["ts"].number,
-        route={"channel": channel, "thread": thread},
-    )
-    return with_command(message)
-
-
-def _readable(text: str, bot: str) -> str:
-    """What the user typed, without Slack's escapes and the mention of the bot."""
-    mention = rf"<@{re.escape(bot)}(\|[^<>]*)?> ?" if bot else r"^\s*<@[^<>]*>"
-    text = _REFERENCE.sub(_spell_out, re.sub(mention, "", text))
-    return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&").strip()
-
-
-def _spell_out(reference: re.Match[str]) -> str:
-    target, label = reference[1], reference[2] or ""
-    if target.startswith(("@", "#")):
-        return target[0] + (label or target[1:])
-    if target.startswith("!"):
-        return label or f"@{target[1:]}"
-    # Slack makes a link of a typed "example.org", with what was typed as its label.
-    if label and target.partition(":")[2].removeprefix("//") != label != target:
-        return f"{label} ({target})"
-    return label or target

@@ -4,25 +4,29 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 from driplet.channels import calls
+from driplet.channels import telegram_content as content
 from driplet.channels.base import Intake
-from driplet.channels.inbound import Json, command_addressee, same_secret, with_command
+from driplet.channels.downloads import FileHosts
+from driplet.channels.inbound import (
+    Json,
+    command_addressee,
+    same_secret,
+    with_command,
+    with_content,
+)
 from driplet.channels.registry import Http
 from driplet.channels.telegram_chat import Migrated, TelegramChat
+from driplet.chat.attachment import too_large
 from driplet.chat.errors import MarkupRefused, MessageGone, Refused, RefusedByUser, SendError
-from driplet.chat.incoming import Address, Message, Moved, Photo, PhotoUnreadable, StopPress
+from driplet.chat.incoming import Address, Message, Moved, StopPress
+from driplet.chat.wording import lines, note
 
 ALLOWED_UPDATES = ["message", "business_message", "stopped_message_generation"]
 
-# A message with none of these, no text and no photo is a service message.
-_UNREADABLE = (
-    "animation", "audio", "checklist", "contact", "dice", "document", "game", "location",
-    "paid_media", "poll", "rich_message", "sticker", "story", "video", "video_note", "voice",
-)  # fmt: skip
 # Telegram's descriptions can quote the message, so an error repeats only the part matched here.
 _ALREADY_DONE = re.compile("Bad Request: message (is not modified|to delete not found)", re.I)
 _GONE = re.compile("message to edit not found|message can't be edited|MESSAGE_ID_INVALID", re.I)
@@ -114,16 +118,21 @@ class Telegram:
         return Intake([event] if event else [])
 
     async def _message(self, item: Json, update: Json) -> Message | None:
-        chat_id, kind = item["chat"]["id"].integer, _kind(item)
+        chat_id = item["chat"]["id"].integer
         # An anonymous admin comes `from` a stand-in bot, with the group as `sender_chat`.
         author = item["sender_chat"] or item["from"]
-        if not (chat_id and kind and author["id"].id and update["update_id"].id):
+        if not (chat_id and _is_from_a_person(item) and author["id"].id and update["update_id"].id):
             return None
         if author["is_bot"] or item["is_automatic_forward"]:
             return None
         business = item["business_connection_id"].id
         if business and author["id"].integer != chat_id:  # The owner's own side of the chat.
             return None
+        # A channel's direct messages are one chat, with a topic for each person who writes.
+        direct = item["direct_messages_topic"]
+        if direct["user"] and direct["user"]["id"].id != author["id"].id:  # The channel's side.
+            return None
+        direct_topic = direct["topic_id"].integer
 
         chat = f"telegram:{business}/{chat_id}" if business else f"telegram:{chat_id}"
         topic = _topic(item) if item["is_topic_message"] else None
@@ -131,43 +140,52 @@ class Telegram:
         replied = item["reply_to_message"]
         if replied["forum_topic_created"]:
             replied = Json()
-        names = (author[part].text for part in ("first_name", "last_name", "title"))
-        sizes = sorted(item["photo"], key=lambda size: -size["width"].number)
         message = Message(
             channel="telegram",
             # An ephemeral message has the id 0.
             id=str(item["message_id"].integer or f"update-{update['update_id'].id}"),
-            conversation=_conversation(chat, topic),
+            conversation=_conversation(chat, direct_topic or topic),
             chat=chat,
             sender=author["id"].id,
-            sender_name=" ".join(filter(None, names)),
-            text=_text(item),
-            kind=kind,
-            in_group=item["chat"]["type"].text != "private",
+            sender_name=content.name_of(author),
+            text=content.text_of(item),
+            in_group=item["chat"]["type"].text != "private" and not direct_topic,
             sent_at=item["date"].number,
-            quoted=item["quote"]["text"].text or _text(replied),
-            # One photo in all its sizes, largest first.
-            photos=(" ".join(size["file_id"].id for size in sizes),) if kind == "photo" else (),
-            route={"chat": chat_id, "topic": topic, "business": business or None},
+            quoted=item["quote"]["text"].text or _shown(replied or item["external_reply"]),
+            route={"chat": chat_id, "topic": topic, "business": business or None}
+            | ({"direct_topic": direct_topic} if direct_topic else {}),
             locale=item["from"]["language_code"].id,
+            forwarded_from=content.forwarded_from(item),
+            album=item["media_group_id"].id,
+            raw=item.value,
         )
-        if not message.in_group:
-            return with_command(message)
+        story = note("in reply to a story") if item["reply_to_story"] else ""
+        details = lines([story, content.details_of(item)])
+        message = with_command(with_content(message, list(content.attachments_of(item)), details))
+        if files := list(content.attachments_of(replied or item["external_reply"])):
+            message = with_content(message, [*message.attachments, *files], details)
+        return await self._if_called(message, item, replied) if message.in_group else message
 
-        addressee = command_addressee(message.text)
+    async def _if_called(self, message: Message, item: Json, replied: Json) -> Message | None:
+        written = content.text_of(item)
+        addressee = "" if message.forwarded_from else command_addressee(written)
         if addressee and addressee != await self._own_username():
             return None
         text = await self._without_mentions(item)
-        called = text != message.text or replied["from"]["id"].id == self._bot_id
-        message = with_command(replace(message, text=text.strip()))
-        return message if called or addressee or message.command else None
+        if text != written:
+            # The files of a message that it replies to do not keep it from being a command.
+            has_own_file = any(content.attachments_of(item))
+            bare = replace(message, text=text.strip(), kind="file" if has_own_file else "text")
+            return replace(with_command(bare), kind=message.kind)
+        if addressee or message.command or replied["from"]["id"].id == self._bot_id:
+            return message
+        # Only one picture of an album has the caption, and with it the mention.
+        return replace(message, addressed=False) if message.album else None
 
     async def _without_mentions(self, item: Json) -> str:
-        units = _text(item).encode("utf-16-le")
+        units = content.text_of(item).encode("utf-16-le")
         kept, done = [], 0
-        for entity in item["entities"] or item["caption_entities"]:
-            start = 2 * (entity["offset"].integer or 0)
-            end = start + 2 * (entity["length"].integer or 0)
+        for entity, start, end in content.entities_of(item):
             if entity["type"].text == "mention":
                 name = units[start:end].decode("utf-16-le", "replace").lower()
                 is_ours = name == f"@{await self._own_username()}"
@@ -176,7 +194,10 @@ class Telegram:
             if is_ours and done <= start < end:
                 kept.append(units[done:start])
                 done = end + 2 if units[end : end + 2] == b" \0" else end
-        return b"".join([*kept, units[done:]]).decode("utf-16-le", "replace")
+        text = b"".join([*kept, units[done:]]).decode("utf-16-le", "replace")
+        if item["rich_message"] and "@" in text:  # It has no entities.
+            return re.sub(rf"(?i)@{re.escape(await self._own_username())}\b ?", "", text)
+        return text
 
     async def _own_username(self) -> str:
         if not self._username:
@@ -188,29 +209,23 @@ class Telegram:
     def target(self, address: Address) -> TelegramChat:
         return TelegramChat(self.call, address, rich=self._rich)
 
-    async def download(self, message: Message, photo: str, max_bytes: int) -> Photo:
-        problem = PhotoUnreadable("Telegram no longer has the photo")
-        for file_id in photo.split():
-            with suppress(Refused):
-                file = Json(await self.call("getFile", {"file_id": file_id}))
-                if file["file_size"].number > max_bytes:
-                    problem = calls.too_large(max_bytes)
-                    continue
-                place = calls.path("file", f"bot{self._token}", *file["file_path"].text.split("/"))
-                return await calls.fetch_photo(self._http, "Telegram", self._url + place, max_bytes)
-        raise problem
+    async def download(self, source: str, max_bytes: int) -> bytes:
+        file = Json(await self.call("getFile", {"file_id": source}))
+        if file["file_size"].number > max_bytes:
+            raise too_large(max_bytes)
+        place = calls.path("file", f"bot{self._token}", *file["file_path"].text.split("/"))
+        hosts = FileHosts(self._http, "Telegram", (), self._url)
+        return await hosts.read(self._url + place, max_bytes)
 
 
-def _text(item: Json) -> str:
-    return item["text"].text or item["caption"].text
+def _shown(item: Json) -> str:
+    files = (note(each.kind, each.name) for each in content.attachments_of(item))
+    return lines([*files, content.text_of(item), content.details_of(item)])
 
 
-def _kind(item: Json) -> Literal["text", "photo", "unreadable"] | None:
-    if item["text"].text:
-        return "text"
-    if item["photo"].first["file_id"].id:
-        return "photo"
-    return "unreadable" if any(item[name] for name in _UNREADABLE) else None
+def _is_from_a_person(item: Json) -> bool:
+    """Any other is a service message, such as a pin or a new member."""
+    return bool(_shown(item)) or any(item[name] for name in content.UNREADABLE)
 
 
 def _topic(item: Json) -> int | None:

@@ -59,10 +59,16 @@ class TelegramChat:
         self._call = call
         self._chat = int(address.route["chat"])
         self._migrated_to: int | None = None
-        self._topic = {"message_thread_id": address.route.get("topic")}
+        direct_topic = address.route.get("direct_topic")
+        self._topic = {
+            "message_thread_id": address.route.get("topic"),
+            "direct_messages_topic_id": direct_topic,
+        }
         business = address.route.get("business")
         self._business = {"business_connection_id": business} if business else {}
         self.capabilities = _GROUP if address.in_group else _BUSINESS if business else _PRIVATE
+        if direct_topic:  # To Telegram it is a group, so it takes no drafts.
+            self.capabilities = _GROUP
         if rich:
             self.capabilities = replace(
                 self.capabilities,
@@ -111,9 +117,13 @@ class TelegramChat:
         await self._post(method, merged(message.options, merged(fields), _content(message)))
 
     async def typing(self) -> None:
-        await self._post("sendChatAction", {"action": "typing"})
+        if not self._topic["direct_messages_topic_id"]:  # There Telegram refuses it.
+            await self._post("sendChatAction", {"action": "typing"})
 
-    ping = typing
+    async def ping(self) -> None:
+        await (
+            self._call("getMe", {}) if self._topic["direct_messages_topic_id"] else self.typing()
+        )
 
     async def _post(self, method: str, fields: Mapping[str, Any]) -> Json:
         fields = merged(fields, self._topic, self._business)

@@ -3,26 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Literal
 
 from driplet.channels import calls
+from driplet.channels.downloads import FileHosts
 from driplet.channels.inbound import Json, with_command
 from driplet.channels.meta import MEANINGS, USER_REFUSED, WAITS, MetaChannel, NotOnAllowList
 from driplet.channels.phones import as_written
-from driplet.chat.errors import Refused
-from driplet.chat.incoming import Address, Message, Photo, PhotoUnreadable, SendReport, Undelivered
+from driplet.channels.whatsapp_content import with_content_of
+from driplet.chat.attachment import too_large
+from driplet.chat.incoming import Address, Message, SendReport, Undelivered
 from driplet.chat.target import CallLimit, Capabilities, Outgoing
 
-# Reactions, edits and notices are not here. On most numbers an edit has the type "unsupported".
-_KINDS: dict[str, Literal["text", "photo", "unreadable"]] = {
-    **dict.fromkeys(("text", "button", "interactive"), "text"),
-    "image": "photo",
-    **dict.fromkeys(
-        ("audio", "contacts", "document", "location", "order", "sticker", "video"), "unreadable"
-    ),
-}
 _GROUP = "group/"
-_MEDIA_URL = "https://lookaside.fbsbx.com/"
+_FILE_HOSTS = ("fbsbx.com", "fbcdn.net")
 
 
 class WhatsApp(MetaChannel):
@@ -47,18 +40,12 @@ class WhatsApp(MetaChannel):
     def target(self, address: Address) -> WhatsAppChat:
         return WhatsAppChat(self, address)
 
-    async def download(self, message: Message, photo: str, max_bytes: int) -> Photo:
-        try:
-            media = await self.call(photo)
-        except Refused as error:
-            raise PhotoUnreadable(str(error)) from None
+    async def download(self, source: str, max_bytes: int) -> bytes:
+        media = await self.call(source)
         if media["file_size"].number > max_bytes:
-            raise calls.too_large(max_bytes)
-        # The download needs our token, so it may only go to Meta.
-        url = media["url"].text
-        if not url.startswith((_MEDIA_URL, f"{self._url}/")):
-            raise PhotoUnreadable("WhatsApp keeps the photo on an unknown host")
-        return await calls.fetch_photo(self._http, self.title, url, max_bytes, self._headers)
+            raise too_large(max_bytes)
+        hosts = FileHosts(self._http, self.title, _FILE_HOSTS, self._url, self._headers)
+        return await hosts.read(media["url"].text, max_bytes)
 
 
 class WhatsAppChat:
@@ -70,6 +57,7 @@ class WhatsAppChat:
         max_chunks=3,
         answer_seconds=calls.ANSWER_SECONDS,
         reports_sends=True,
+        quotes_by_id=True,
         # Meta allows one message per 6 s to a user, and lends a burst against the future.
         # This keeps that average, and borrows nearly all of its 45, so that a chat rarely waits.
         limits=(CallLimit(40, 240, ("send",)),),
@@ -138,10 +126,7 @@ def _message(item: Json, number: str, names: dict[str, str]) -> Message | None:
     # A user with a username may have no phone number, or show it only later.
     phone, group = item["from"].id, item["group_id"].id
     user = item["from_user_id"].id or phone
-    kind, content = _KINDS.get(item["type"].text), item[item["type"].text]
-    choice = content["button_reply"] or content["list_reply"]
-    text = (content["body"] or content["caption"] or content["text"] or choice["title"]).text
-    if not (kind and user and item["id"].id) or (kind == "text" and not text):
+    if not (user and item["id"].id):
         return None
     party = _GROUP + group if group else user
     conversation = _conversation(number, party)
@@ -152,14 +137,13 @@ def _message(item: Json, number: str, names: dict[str, str]) -> Message | None:
         chat=conversation,
         sender=user,
         sender_name=names.get(user) or names.get(phone or user, ""),
-        text=text,
-        kind=kind,
         in_group=bool(group),
         sent_at=item["timestamp"].number,
-        photos=(content["id"].id,) if kind == "photo" else (),
         route={**_route(number, party, phone), "asked": item["id"].id, "phone": phone},
+        raw=item.value,
     )
-    return with_command(message)
+    read = with_content_of(item, message)
+    return read and with_command(read)
 
 
 def _report(status: Json, number: str) -> SendReport | Undelivered | None:

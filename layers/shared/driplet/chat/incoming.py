@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from driplet.chat.attachment import Attachment
+
 
 @dataclass(frozen=True)
 class Address:
@@ -28,11 +30,12 @@ class Message:
     # Messages with the same value share one call budget and one pause. Starts with "<channel>:".
     chat: str
     sender: str
-    # Without the bot's own mention. For a photo, its caption.
+    # Without the bot's own mention. For a file, its caption.
     text: str = field(default="", repr=False)
     sender_name: str = field(default="", repr=False)
-    # "unreadable" is a voice note, sticker or the like.
-    kind: Literal["text", "photo", "unreadable"] = "text"
+    # With attachments it is "photo" if all are photos, else "file". "unreadable" is of a type that
+    # bots cannot look into, and "withheld" is one whose content the platform failed to pass on.
+    kind: Literal["text", "photo", "file", "unreadable", "withheld"] = "text"
     # For "/Play@bot a song": "play" and "a song".
     command: str | None = None
     argument: str = field(default="", repr=False)
@@ -41,14 +44,42 @@ class Message:
     sent_at: float = 0.0
     # The text of the message that this one replies to.
     quoted: str = field(default="", repr=False)
-    # The platform's ids of the photos, for `Channel.download`.
-    photos: tuple[str, ...] = ()
+    # Its own files, then those of the message that it replies to.
+    attachments: tuple[Attachment, ...] = ()
     # False where each message needs an answer of its own.
     mergeable: bool = True
     # Whatever else the channel needs to answer. It may hold a credential.
     route: Mapping[str, Any] = field(default_factory=dict, repr=False)
     # The sender's language, such as "pt-BR", where the platform gives one.
     locale: str = ""
+    # What else it shows, in words: a place, a contact, an order, the ad, the thread so far.
+    details: str = field(default="", repr=False)
+    # Who wrote the text, if the sender only forwarded it.
+    forwarded_from: str = field(default="", repr=False)
+    # The words in its voice notes, once they have been transcribed.
+    speech: str = field(default="", repr=False)
+    # The message that it replies to, where the platform gives only the id.
+    quoted_id: str = ""
+    # It was posted under earlier messages, which the bot may not have been sent.
+    in_thread: bool = False
+    # The ids of the earlier messages that were merged into this one.
+    merged_ids: tuple[str, ...] = ()
+    # Shared by messages that were sent as one.
+    album: str = ""
+    # False for a group's picture that is for the bot only if another of its album is.
+    addressed: bool = True
+    # The platform's own JSON for it. It may hold a credential.
+    raw: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def photos(self) -> tuple[str, ...]:
+        """The platform's ids of the photos."""
+        return tuple(" ".join(each.sources) for each in self.attachments if each.kind == "photo")
+
+    @property
+    def has_words(self) -> bool:
+        """Whether there is something to answer without opening a file."""
+        return bool(self.text.strip() or self.details or self.speech)
 
     @property
     def address(self) -> Address:
@@ -121,13 +152,3 @@ class SendReport:
     conversation: str
     tag: str
     message_id: str
-
-
-@dataclass(frozen=True)
-class Photo:
-    media_type: str
-    data: bytes = field(repr=False)
-
-
-class PhotoUnreadable(Exception):
-    """The photo is too large, of an unknown type, or gone."""

@@ -55,6 +55,8 @@ class Capabilities:
     reports_sends: bool = False
     # A turn's first send only fills the message with this id, which an edit can do just as well.
     placeholder_id: str | None = None
+    # A user's reply names the message that it quotes, without its text.
+    quotes_by_id: bool = False
 
 
 @dataclass(frozen=True)

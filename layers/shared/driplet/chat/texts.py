@@ -25,6 +25,8 @@ class Texts:
     using_tool: str = "Using {tool}…"
     unreadable: str = "Sorry, I can't read that kind of message. Please send text."
     photo_unreadable: str = "Sorry, I couldn't open that photo."
+    file_unreadable: str = "Sorry, I couldn't open that file."
+    withheld: str = "Sorry, your message didn't reach me. Please send it again."
     user_cap: str = "You have reached today's message limit. Please come back tomorrow."
     daily_cap: str = "I have reached my limit for today. Please come back tomorrow."
 

@@ -142,6 +142,10 @@ def _blocks(turn: Turn) -> Iterator[Json]:
         data = b64encode(image.data).decode()
         source = {"type": "base64", "media_type": image.media_type, "data": data}
         yield {"type": "image", "source": source}
+    for pdf in turn.pdfs:
+        data = b64encode(pdf.data).decode()
+        source = {"type": "base64", "media_type": "application/pdf", "data": data}
+        yield {"type": "document", "source": source}
     if turn.texts and not turn.parts:
         yield {"type": "text", "text": turn.text}
     # The API refuses blank text blocks, even those that it wrote.

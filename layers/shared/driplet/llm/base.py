@@ -15,6 +15,12 @@ class Image:
 
 
 @dataclass(frozen=True)
+class Pdf:
+    name: str = field(repr=False)
+    data: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
 class ToolCall:
     """A whole call. `arguments` is the JSON text that the model wrote, which may be invalid."""
 
@@ -25,7 +31,7 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class ChatMessage:
-    """Users send `images`, assistants make `tool_calls`, and tools answer a `tool_call_id`."""
+    """Users send `images` and `pdfs`, assistants make `tool_calls`, and tools answer one."""
 
     role: Literal["user", "assistant", "tool"]
     text: str = ""
@@ -35,6 +41,7 @@ class ChatMessage:
     is_error: bool = False
     # The `End.provider_state` of the round that made this assistant message, unchanged.
     provider_state: Any = field(default=None, repr=False)
+    pdfs: Sequence[Pdf] = ()
 
 
 @dataclass(frozen=True)

@@ -159,6 +159,10 @@ def _blocks(turn: Turn) -> Iterator[Json]:
     for image in turn.images:
         kind = image.media_type.removeprefix("image/")
         yield {"image": {"format": kind, "source": {"bytes": image.data}}}
+    for number, pdf in enumerate(turn.pdfs, 1):
+        # Names must differ, and take few characters. The question has the real ones, in order.
+        name = f"document {number}"
+        yield {"document": {"format": "pdf", "name": name, "source": {"bytes": pdf.data}}}
     if turn.texts and not turn.parts:
         yield {"text": turn.text}
     for part in turn.replay(_call):

@@ -162,7 +162,9 @@ async def _texts(reader: Reader, watch: AnswerWatch, timeout: float) -> AsyncGen
 
 
 def _error(failure: Failure, request: Request, what: str) -> AIError:
-    if failure.may_be_images and any(message.images for message in request.messages):
+    if failure.may_be_images and any(
+        message.images or message.pdfs for message in request.messages
+    ):
         return ImagesRefusedError(what)
     if failure.kind == "context":
         return ContextFullError(f"{what} (the request is too long for the model)")

@@ -4,7 +4,7 @@ AIError
 ├── AITimeoutError      the model made no progress for `timeout` seconds
 ├── AICutOffError       the answer ended with no end reason, or broke after output
 ├── ContextFullError    the request is too long for the model
-└── ImagesRefusedError  the model takes no images, or not these
+└── ImagesRefusedError  the model takes no images or PDFs, or not these
 
 These errors are logged, so their text never holds a key, a URL, a prompt or a provider's message,
 which may quote any of those.
@@ -28,4 +28,4 @@ class ContextFullError(AIError):
 
 
 class ImagesRefusedError(AIError):
-    """Raised before any output. The same request without its images may succeed."""
+    """Raised before any output. The same request without its images or PDFs may succeed."""

@@ -26,7 +26,7 @@ _CONTEXT_FULL = (
     r"|reduce the length of the (messages|prompt)|exceeded model token limit|`inputs` tokens"
 )
 _POLICY = r"content_filter|content_policy|(bio|cyber)_policy|ResponsibleAIPolicy"
-_IMAGES = r"image|\bvision|multi-?modal"
+_IMAGES = r"image|\bvision|multi-?modal|\bpdf|file input"
 _OUT_OF_CREDIT = r"insufficient_quota|credit balance|insufficient (balance|credits)"
 # The first that matches is added to the error.
 _HINTS = {

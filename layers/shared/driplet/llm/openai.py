@@ -8,7 +8,7 @@ from hashlib import sha256
 import httpx
 
 from driplet.llm.answer import Answer, Json, PartialCall
-from driplet.llm.base import EndReason, Image, ToolCall
+from driplet.llm.base import EndReason, Image, Pdf, ToolCall
 from driplet.llm.caching import Marks, cache_marks
 from driplet.llm.failures import Failure, stream_failure
 from driplet.llm.plan import Plan
@@ -133,6 +133,13 @@ def data_url(image: Image) -> str:
     return f"data:{image.media_type};base64,{b64encode(image.data).decode()}"
 
 
+def pdf_fields(pdf: Pdf) -> Json:
+    """The server tells the type by the name."""
+    name = pdf.name if pdf.name.lower().endswith(".pdf") else f"{pdf.name or 'document'}.pdf"
+    data = f"data:application/pdf;base64,{b64encode(pdf.data).decode()}"
+    return {"filename": name, "file_data": data}
+
+
 def _count(usage: Json | None, answer: Answer) -> None:
     if usage:
         prompt, completion = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
@@ -206,11 +213,12 @@ def _user(turn: Turn, mark: Json) -> Iterator[Json]:
 
 def _content(turn: Turn, mark: Json) -> str | list[Json]:
     """A string where that will do: it is all that some servers take."""
-    if not (turn.images or mark):
+    if not (turn.images or turn.pdfs or mark):
         return turn.text
     parts: list[Json] = [
         {"type": "image_url", "image_url": {"url": data_url(image)}} for image in turn.images
     ]
+    parts += ({"type": "file", "file": pdf_fields(pdf)} for pdf in turn.pdfs)
     if turn.texts:
         parts.append({"type": "text", "text": turn.text})
     parts[-1] |= mark

@@ -31,7 +31,7 @@ def open_model(settings: Mapping[str, str], http: Callable[[], httpx.AsyncClient
         raise ValueError(f"Set LLM_API to one of: {', '.join(APIS)}. A key goes in LLM_API_KEY")
     if effort and effort not in EFFORTS:
         raise ValueError(f"Set LLM_EFFORT to one of: {', '.join(EFFORTS)}")
-    if base_url and not _is_web_url(base_url):
+    if base_url and not is_web_url(base_url):
         raise ValueError("LLM_BASE_URL must be a URL that starts with https:// or http://")
     if provider != "bedrock":
         if not key and not base_url:
@@ -50,7 +50,7 @@ def open_model(settings: Mapping[str, str], http: Callable[[], httpx.AsyncClient
     return Client(wires, name, effort, http)
 
 
-def _is_web_url(text: str) -> bool:
+def is_web_url(text: str) -> bool:
     try:
         url = httpx.URL(text)
     except httpx.InvalidURL:

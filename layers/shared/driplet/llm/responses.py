@@ -8,7 +8,7 @@ from driplet.llm.answer import Answer, Json, Part
 from driplet.llm.base import ToolCall, ToolSpec
 from driplet.llm.caching import cache_marks
 from driplet.llm.failures import stream_failure
-from driplet.llm.openai import BREAKPOINT, OPENAI_URL, cache_key, data_url
+from driplet.llm.openai import BREAKPOINT, OPENAI_URL, cache_key, data_url, pdf_fields
 from driplet.llm.plan import Plan
 from driplet.llm.turns import Turn, arguments_text, forbid_calls, result_text, turns_of
 from driplet.llm.wire import WireFormat, merge, post, sse_frames
@@ -138,6 +138,7 @@ def _message(role: str, turn: Turn, marked: bool) -> Json:
         {"type": "input_image", "image_url": data_url(image), "detail": "auto"}
         for image in turn.images
     ]
+    parts += ({"type": "input_file", **pdf_fields(pdf)} for pdf in turn.pdfs)
     if turn.texts:
         parts.append({"type": "input_text", "text": turn.text})
     if marked:

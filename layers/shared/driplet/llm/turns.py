@@ -13,7 +13,7 @@ from hashlib import sha256
 from typing import Any, Literal
 
 from driplet.llm.answer import Json
-from driplet.llm.base import ChatMessage, Image, ToolCall
+from driplet.llm.base import ChatMessage, Image, Pdf, ToolCall
 from driplet.llm.plan import Plan
 
 BLANK = "(empty)"
@@ -26,6 +26,7 @@ class Turn:
     role: Literal["user", "assistant"]
     texts: list[str] = field(default_factory=list)
     images: list[Image] = field(default_factory=list)
+    pdfs: list[Pdf] = field(default_factory=list)
     calls: list[ToolCall] = field(default_factory=list)
     results: list[ChatMessage] = field(default_factory=list)
     # The round as this same model wrote it. See `Answer`.
@@ -39,7 +40,7 @@ class Turn:
 
     @property
     def is_question(self) -> bool:
-        return self.role == "user" and bool(self.texts or self.images)
+        return self.role == "user" and bool(self.texts or self.images or self.pdfs)
 
     def replay(self, encode: Callable[[ToolCall], Json]) -> Iterator[Json]:
         """The parts in their order, with each call that the history still holds in its place."""
@@ -119,10 +120,11 @@ def _add_assistant(turns: list[Turn], message: ChatMessage, parts: list[Json]) -
 
 
 def _add_user(turns: list[Turn], message: ChatMessage) -> bool:
-    if not (message.role == "tool" or message.text.strip() or message.images):
+    if not (message.role == "tool" or message.text.strip() or message.images or message.pdfs):
         return False
     turn = _current(turns, "user")
     turn.images += message.images
+    turn.pdfs += message.pdfs
     if message.role == "tool":
         turn.results.append(message)
     elif message.text.strip():

@@ -17,6 +17,7 @@ from driplet.local.models.claude import Messages
 from driplet.local.models.core import Api, Json, Outcome, Piece, Prompt, Refusal, Thought, frames
 from driplet.local.models.prepared import NOTICE, reply_to
 from driplet.local.models.responses import Responses
+from driplet.local.models.speech import transcribe
 
 __all__ = ["NOTICE", "DemoModel", "Script", "Thought"]
 
@@ -49,12 +50,14 @@ class DemoModel:
         like: str = "demo",
         context_tokens: int | None = None,
         takes_images: bool = True,
+        takes_pdfs: bool = True,
     ) -> None:
         self.script = script
         self.tokens_per_second = tokens_per_second
         self.clock = clock
         self.context_tokens = context_tokens
         self.takes_images = takes_images
+        self.takes_pdfs = takes_pdfs
         # Those that it answered, and why it refused the others.
         self.requests: list[ModelRequest] = []
         self.refusals: list[str] = []
@@ -68,6 +71,7 @@ class DemoModel:
         routes = [
             Route(path, partial(self._answer, api), methods=["POST"]) for path, api in apis.items()
         ]
+        routes.append(Route("/v1/audio/transcriptions", transcribe, methods=["POST"]))
         self.app = Starlette(routes=[*routes, Route("/v1/models", self._models)])
 
     async def _models(self, request: Request) -> Response:
@@ -94,6 +98,8 @@ class DemoModel:
             raise Refusal("The demo model takes a user's message, and only streams.") from None
         if prompt.has_images and not self.takes_images:
             raise api.no_images()
+        if prompt.has_pdfs and not self.takes_pdfs:
+            raise Refusal("This model does not support file inputs.")
         if self.context_tokens and (refusal := api.too_long(prompt, self.context_tokens)):
             raise refusal
         return body, prompt

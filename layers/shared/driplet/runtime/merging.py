@@ -5,44 +5,81 @@ from dataclasses import replace
 from typing import TypeGuard
 
 from driplet.bot.router import Bot
+from driplet.channels.inbound import with_content
+from driplet.chat.attachment import MAX_FILES
 from driplet.chat.incoming import Event, Message
-from driplet.store.inbox import MAX_TEXT_CHARS, Waiting
+from driplet.chat.wording import forward, lines
+from driplet.store.event_shapes import MAX_TEXT_CHARS
+from driplet.store.inbox import Waiting, arrival_of
 
 MAX_MERGED = 20
-MAX_PHOTOS = 10
+# How long the next piece of an album or a paste is waited for.
+PIECE_SECONDS = 1.5
+# Apps split a paste at 4,096 characters, or at a break in the second half of that.
+_SHORTEST_PIECE = 2_048
 
 
-def is_plain(event: Event) -> TypeGuard[Message]:
-    return isinstance(event, Message) and event.mergeable and event.command is None
+def quiet_seconds(turn: Sequence[Waiting], bot: Bot) -> float:
+    """How long to wait for more after the last of these arrived."""
+    last = turn[-1].event
+    is_piece = isinstance(last, Message) and last.mergeable and _may_go_on(last)
+    return max(bot.debounce * _is_plain(turn[0].event), PIECE_SECONDS * is_piece)
 
 
 def next_turn(inbox: Sequence[Waiting], bot: Bot) -> list[Waiting]:
-    """The oldest event, with the plain messages that its sender followed it with."""
+    """The oldest event, with its other pieces and the plain messages that its sender added."""
     turn = list(inbox[:1])
-    if not (turn and is_plain(first := turn[0].event)):
+    if not (turn and isinstance(first := turn[0].event, Message) and first.mergeable):
         return turn
     together = [first]
     for waiting in inbox[1:]:
         message = waiting.event
         if not isinstance(message, Message) or message.sender != first.sender:
             continue
+        gap = arrival_of(waiting.entry) - arrival_of(turn[-1].entry)
+        belongs = _is_next_piece(together[-1], message, gap) or _asks_alike(together, message, bot)
         together.append(message)
         if not (
-            is_plain(message)
-            and (message.kind == "unreadable") == (first.kind == "unreadable")
-            and _request(bot, message) == _request(bot, first)
-            and sum(len(m.text) for m in together) <= MAX_TEXT_CHARS
-            and sum(len(m.photos) for m in together) <= MAX_PHOTOS
+            belongs
+            and _is_plain(message)
+            and sum(len(m.text) + len(m.details) for m in together) <= MAX_TEXT_CHARS
+            and sum(len(m.attachments) for m in together) <= MAX_FILES
         ):
             break
         turn.append(waiting)
     return turn
 
 
-def _request(bot: Bot, message: Message) -> object:
+def _is_plain(event: Event) -> TypeGuard[Message]:
+    return isinstance(event, Message) and event.mergeable and event.command is None
+
+
+def _is_long(message: Message) -> bool:
+    return len(message.text) >= _SHORTEST_PIECE
+
+
+def _may_go_on(message: Message) -> bool:
+    return bool(message.album or message.forwarded_from) or _is_long(message)
+
+
+def _is_next_piece(before: Message, message: Message, gap: float) -> bool:
+    if before.album:
+        # WhatsApp's albums have no id, so two captions mean two requests.
+        return before.album == message.album and not (before.text and message.text)
+    return _is_long(before) and message.kind == "text" and gap <= PIECE_SECONDS
+
+
+def _asks_alike(together: Sequence[Message], message: Message, bot: Bot) -> bool:
     """A turn has one handler and one match, so a message with another would go unanswered."""
+    first = next((each for each in together if each.text), together[0])
+    is_addressed = message.addressed and any(each.addressed for each in together)
+    return is_addressed and _is_plain(first) and _request(bot, message) == _request(bot, first)
+
+
+def _request(bot: Bot, message: Message) -> object:
     route, match = bot.route(message)
-    return match and (route, match.groups())
+    lacks_content = message.kind if message.kind in ("unreadable", "withheld") else None
+    return lacks_content, match and (route, match.groups())
 
 
 def merged(events: Sequence[Event]) -> Event:
@@ -50,11 +87,26 @@ def merged(events: Sequence[Event]) -> Event:
     messages = [event for event in events if isinstance(event, Message)]
     if len(messages) < 2:
         return events[0]
-    photos = tuple(photo for message in messages for photo in message.photos)
-    return replace(
+    if len({message.forwarded_from for message in messages}) > 1:
+        messages = list(map(_with_forward_set_apart, messages))
+    first, rest = messages[0], lines(message.text for message in messages[1:])
+    whole = replace(
         messages[-1],
-        text="\n".join(message.text for message in messages if message.text),
-        quoted="\n".join(dict.fromkeys(message.quoted for message in messages if message.quoted)),
-        photos=photos,
-        kind="photo" if photos else messages[-1].kind,
+        text=lines([first.text, rest]),
+        merged_ids=tuple(message.id for message in messages[:-1]),
+        command=first.command,
+        argument=lines([first.argument, rest]) if first.command else "",
+        quoted=lines(dict.fromkeys(message.quoted for message in messages)),
+        quoted_id=next((each.quoted_id for each in messages if each.quoted_id), ""),
+        addressed=any(message.addressed for message in messages),
     )
+    files = dict.fromkeys(file for message in messages for file in message.attachments)
+    details = lines(message.details for message in messages)
+    return with_content(whole, list(files), details) if files or details or whole.text else whole
+
+
+def _with_forward_set_apart(message: Message) -> Message:
+    if not message.forwarded_from:
+        return message
+    details = lines([forward(message.forwarded_from, message.text), message.details])
+    return replace(message, text="", forwarded_from="", details=details)

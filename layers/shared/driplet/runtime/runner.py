@@ -15,7 +15,7 @@ from driplet.chat.target import StreamTarget
 from driplet.delivery.budget import LedgerStore, MemoryLedgerStore, StoreUnavailable
 from driplet.delivery.racing import first_of
 from driplet.runtime.broadcast import DEAD_SECONDS, Broadcast
-from driplet.runtime.merging import MAX_MERGED, is_plain, merged, next_turn
+from driplet.runtime.merging import MAX_MERGED, merged, next_turn, quiet_seconds
 from driplet.runtime.services import TIMER, Services
 from driplet.runtime.settings import SettingError
 from driplet.runtime.surroundings import Deployed
@@ -199,8 +199,9 @@ class Runner:
         most = 1 if self._give_up else MAX_MERGED
         patience_ends = clock() + _LONGEST_DEBOUNCE
         while waiting := next_turn(await self._load(lease.entries[:most]), bot):
-            quiet_at = min(arrival_of(waiting[-1].entry) + bot.debounce, patience_ends)
-            if not (bot.debounce and is_plain(waiting[0].event)) or quiet_at <= clock():
+            quiet = quiet_seconds(waiting, bot)
+            quiet_at = min(arrival_of(waiting[-1].entry) + quiet, patience_ends)
+            if not quiet or quiet_at <= clock():
                 break
             await asyncio.sleep(quiet_at - clock() + 0.001)
             await lease.check()

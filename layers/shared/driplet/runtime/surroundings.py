@@ -7,10 +7,13 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import count
 
+from driplet.channels.base import LooksUp
+from driplet.chat.attachment import MAX_FILE_BYTES, Attachment, AttachmentUnreadable
 from driplet.chat.errors import RateLimited, Refused, SendError
-from driplet.chat.incoming import Event, Message, Photo, PhotoUnreadable
+from driplet.chat.incoming import Event, Message
 from driplet.delivery.retries import LONGEST_WAIT, backoff
 from driplet.llm import AIError, Model
+from driplet.llm.speech import open_transcriber
 from driplet.runtime import telemetry
 from driplet.runtime.admission import is_allowed, user_of
 from driplet.runtime.broadcast import Broadcast
@@ -22,8 +25,6 @@ from driplet.turn.journal import Verdict
 
 logger = logging.getLogger(__name__)
 
-# As base64, this stays within the 5 MB that the strictest provider takes.
-MAX_PHOTO_BYTES = 3_500_000
 _DOWNLOAD_PATIENCE = 120.0
 # The last fifth of everyone's day is kept for users who have had at most a twentieth of their own.
 _RESERVED_SHARE, _LIGHT_USE = 1 / 5, 1 / 20
@@ -74,11 +75,36 @@ class Deployed:
         claim = partial(TurnCounts(self.services.table).claim_notice, user_of(message), self.turn)
         return await self.lease.insist(claim)
 
-    async def download(self, message: Message, photo: str) -> Photo:
-        channel, give_up_at = self.services.channel(self.channel), self.clock() + _DOWNLOAD_PATIENCE
+    async def complete(self, message: Message, last_known: str) -> Message:
+        channel = None if self.broadcast else self.services.channel(self.channel)
+        if isinstance(channel, LooksUp):
+            return await channel.complete(message, last_known)
+        return message
+
+    async def transcribe(self, file: Attachment) -> str:
+        try:
+            transcriber = open_transcriber(self.services.settings, self.services.http)
+        except ValueError as error:
+            raise AIError(str(error)) from None
+        if transcriber is None:
+            raise AIError("STT_MODEL is not set")
+        return await transcriber.transcribe(await self.download(file, MAX_FILE_BYTES))
+
+    async def download(self, file: Attachment, max_bytes: int) -> bytes:
+        """The best copy that can be had."""
+        give_up_at, cause = self.clock() + _DOWNLOAD_PATIENCE, "the platform gave no link to it"
+        for source in file.sources:
+            try:
+                return await self._fetch(source, max_bytes, give_up_at)
+            except AttachmentUnreadable as error:
+                cause = str(error)
+        raise AttachmentUnreadable(cause)
+
+    async def _fetch(self, source: str, max_bytes: int, give_up_at: float) -> bytes:
+        channel = self.services.channel(self.channel)
         for failures in count(1):
             try:
-                return await channel.download(message, photo, MAX_PHOTO_BYTES)
+                return await channel.download(source, max_bytes)
             except SendError as error:
                 told = error.retry_after if isinstance(error, RateLimited) else 0.0
                 wait = max(told, backoff(failures, LONGEST_WAIT))
@@ -86,7 +112,7 @@ class Deployed:
                     cause = str(error)
                     break
                 await asyncio.sleep(wait)
-        raise PhotoUnreadable(cause)
+        raise AttachmentUnreadable(cause)
 
     async def schedule(self, event: Event, delay: float) -> None:
         if entry := await self.lease.insist(partial(self.services.inbox.hold, event, delay)):

@@ -1,7 +1,20 @@
 """How what waits in the inbox is stored."""
 
-from driplet.chat.incoming import Address, FinalText, Message, Moved, Rewrite, Undelivered
+import json
+from contextlib import suppress
+from dataclasses import replace
+
+from driplet.chat.attachment import MAX_FILES, Attachment
+from driplet.chat.incoming import Address, Event, FinalText, Message, Moved, Rewrite, Undelivered
+from driplet.chat.wording import lines, note
 from driplet.store.shapes import fields_of, many, one_of, variant
+
+# Above every platform's own limit. With those below, it keeps an item well within DynamoDB's.
+MAX_TEXT_CHARS = 40_000
+_MAX_ASIDE_CHARS = 8_000
+_MAX_NAME_CHARS = 200
+# For `raw` and the text together.
+_MAX_JSON_BYTES = 100_000
 
 _ADDRESS = fields_of(Address, "channel conversation chat in_group route")
 
@@ -10,8 +23,9 @@ EVENT = one_of(
         "message": variant(
             Message,
             "channel id conversation chat sender text sender_name kind command argument in_group"
-            " sent_at quoted mergeable route locale",
-            photos=many(),
+            " sent_at quoted mergeable route locale details forwarded_from quoted_id in_thread"
+            " album addressed raw",
+            attachments=many(fields_of(Attachment, "kind media_type name", sources=many())),
         ),
         "undelivered": variant(
             Undelivered, "id message_id cause retry_after by_user surely_ours", address=_ADDRESS
@@ -26,3 +40,28 @@ EVENT = one_of(
         ),
     }
 )
+
+
+def within_limits(event: Event) -> Event:
+    if not isinstance(event, Message):
+        return event
+    if len(event.text) > MAX_TEXT_CHARS:
+        event = replace(event, kind="unreadable", text="", command=None, argument="")
+    surplus = len(event.attachments[MAX_FILES:])
+    left_out = note(f"{surplus} more files, which you cannot see") if surplus else ""
+    return replace(
+        event,
+        quoted=event.quoted[:_MAX_ASIDE_CHARS],
+        details=lines([event.details[:_MAX_ASIDE_CHARS], left_out]),
+        sender_name=event.sender_name[:_MAX_NAME_CHARS],
+        forwarded_from=event.forwarded_from[:_MAX_NAME_CHARS],
+        attachments=event.attachments[:MAX_FILES],
+        raw=event.raw if _has_room_for_raw(event) else {},
+    )
+
+
+def _has_room_for_raw(message: Message) -> bool:
+    with suppress(RecursionError):
+        # Nested deeper than in the item, so that whatever passes here can be packed and read.
+        return len(json.dumps([[[[message.raw, message.text]]]])) <= _MAX_JSON_BYTES
+    return False

@@ -25,7 +25,11 @@ Entry = Sequence[Any]
 
 
 def event(fields: Mapping[str, Any]) -> Event:
-    message: Event = EVENT.read({**fields, "is": "message"})
+    photos = [
+        {"kind": "photo", "media_type": "image/jpeg", "sources": sizes.split()}
+        for sizes in fields.get("photos", ())
+    ]
+    message: Event = EVENT.read({**fields, "is": "message", "attachments": photos})
     if fields["kind"] != "undelivered":
         return message
     report = (fields["failed_id"], fields["failure"], fields["retry_after"])

@@ -9,18 +9,16 @@ import hashlib
 import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from driplet.chat.incoming import Event, Message, SendReport, StopPress
-from driplet.store.event_shapes import EVENT
+from driplet.store.event_shapes import EVENT, within_limits
 from driplet.store.table import DAY, ConditionFailed, Item, Key, Table, pack, unpack
 
 MESSAGES = "message#"
 # WhatsApp redelivers for seven days.
 MESSAGE_LIFETIME = 9 * DAY
 MAX_WAITING = 200
-# Above every platform's own limit, and far below DynamoDB's.
-MAX_TEXT_CHARS = 40_000
 _MAX_STOPS = 50
 # Longer than a reply stays in the outbox.
 _REPORT_LIFETIME = 2 * DAY
@@ -100,7 +98,7 @@ class Inbox:
 
     async def hold(self, event: Event, delay: float = 0.0) -> str | None:
         """Store an event that arrives after `delay`. It takes no turn until it is released."""
-        item = await self._mark(event, delay, body=pack(EVENT.write(_within_limits(event))))
+        item = await self._mark(event, delay, body=pack(EVENT.write(within_limits(event))))
         return None if item.get("answered") else str(item["entry"])
 
     async def release(self, conversation: str, entry: str) -> None:
@@ -224,14 +222,6 @@ def _item_key(conversation: str, key: str) -> Key:
 
 def _report_key(conversation: str, tag: str) -> Key:
     return conversation, f"report#{tag}"
-
-
-def _within_limits(event: Event) -> Event:
-    if not isinstance(event, Message):
-        return event
-    if len(event.text) > MAX_TEXT_CHARS:
-        event = replace(event, kind="unreadable", text="", command=None, argument="")
-    return replace(event, quoted=event.quoted[:MAX_TEXT_CHARS])
 
 
 def _event(item: Item) -> Event:

@@ -50,6 +50,7 @@ RECORD = one_of(
         "refusal": variant(progress.Refusal, "reason by_user"),
         "attempted": variant(journal.Attempted, "at"),
         "judged": variant(journal.Judged, "verdict"),
+        "learned": variant(journal.Learned, "fields"),
         "obeyed": variant(journal.Obeyed, "stop"),
         "step_started": variant(journal.StepStarted, "name repeatable", tool_use=_TOOL_USE),
         "step_finished": variant(
@@ -77,5 +78,6 @@ EXCHANGE = fields_of(
     "turn began outcome in_history resends",
     lines=many(fields_of(Line, "role text is_error", tool_use=_TOOL_USE)),
     usage=fields_of(Usage, _TOKENS),
+    asked=many(),
     sent=many(fields_of(progress.Sent, "message_id text verbatim", document=_DOCUMENT)),
 )

@@ -2,15 +2,23 @@
 
 import asyncio
 import json
+import mimetypes
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
 from driplet.bot.router import Bot
-from driplet.channels.inbound import with_command
-from driplet.chat.incoming import Event, Message, Photo
+from driplet.channels.inbound import attachment, with_command, with_content
+from driplet.chat.attachment import (
+    MAX_FILE_BYTES,
+    Attachment,
+    AttachmentKind,
+    AttachmentUnreadable,
+    too_large,
+)
+from driplet.chat.incoming import Event, Message
 from driplet.delivery.hooks import Payload
 from driplet.delivery.standalone import ledger_store_of
 from driplet.llm import DEFAULT_MAX_TOKENS
@@ -31,6 +39,8 @@ class _Surroundings:
     secrets: Mapping[str, str]
     bot_loop: BotLoop
     max_tokens: int = DEFAULT_MAX_TOKENS
+    # By source. A voice note's bytes are its words.
+    files: dict[str, bytes | None] = field(default_factory=dict)
 
     def clock(self) -> float:
         return asyncio.get_running_loop().time()
@@ -48,8 +58,18 @@ class _Surroundings:
             text = text.replace(secret, "[secret]")
         return text
 
-    async def download(self, message: Message, photo: str) -> Photo:
-        return Photo("image/jpeg", photo.encode())
+    async def complete(self, message: Message, last_known: str) -> Message:
+        return message
+
+    async def download(self, file: Attachment, max_bytes: int) -> bytes:
+        if (data := self.files.get("".join(file.sources))) is None:
+            raise AttachmentUnreadable("the file is gone")
+        if len(data) > max_bytes:
+            raise too_large(max_bytes)
+        return data
+
+    async def transcribe(self, file: Attachment) -> str:
+        return (await self.download(file, MAX_FILE_BYTES)).decode(errors="replace")
 
     async def admit(self, message: Message) -> Verdict:
         return "admitted"
@@ -105,13 +125,27 @@ class BotTester:
     def state(self, values: Mapping[str, Any]) -> None:
         self._stored.memory = Memory(json.dumps(dict(values)), self._stored.memory.history_from)
 
-    async def send(self, text: str, *, crash_after: int | None = None, **fields: Any) -> list[str]:
+    async def send(
+        self,
+        text: str = "",
+        *,
+        files: Mapping[str, bytes | None] | None = None,
+        voice: str | None = None,
+        crash_after: int | None = None,
+        **fields: Any,
+    ) -> list[str]:
         """Returns the final texts of the bot's answer, or raises what its handler raised.
 
+        `files` maps names to contents, or to None for one that cannot be downloaded. `voice` is
+        what a voice note says.
         With `crash_after`, the worker dies once that many new messages have been sent. Other
         keywords are fields of `Message`.
         """
         message = Message("test", next(self._ids), "test:1", "test:1", "user", text, "User")
+        attached = [self._upload(None, name, data) for name, data in (files or {}).items()]
+        if voice is not None:
+            attached.append(self._upload("voice", "", voice.encode()))
+        message = with_content(message, attached, "") if attached else message
         message = with_command(replace(message, **fields))
         if message.command == "stop":
             self.stop()
@@ -144,6 +178,11 @@ class BotTester:
             _, store, running = self._worker
             store.crashed = True
             running.cancel()
+
+    def _upload(self, kind: AttachmentKind | None, name: str, data: bytes | None) -> Attachment:
+        source = str(len(self._surroundings.files))
+        self._surroundings.files[source] = data
+        return attachment(kind, mimetypes.guess_type(name)[0] or "", name, source)
 
     async def _see_through(self, assignment: Assignment) -> list[str]:
         error = None

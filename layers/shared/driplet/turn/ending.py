@@ -74,7 +74,7 @@ class TurnEnd:
         details = {"outcome": outcome, "reason": failure or None}
         logger.log(logging.WARNING if failure else logging.INFO, "Turn ended", extra=details)
         if has_news and isinstance(event, Message):  # Last, so that no rerun can repeat it.
-            await self._tell_hooks(report_on(exchange, event, failure))
+            await self._tell_hooks(report_on(exchange, replace(event, **journal.learned), failure))
 
     def _exchange(self, outcome: Outcome, failure: str) -> Exchange:
         journal, event, plan = self.journal, self.assignment.event, self.assignment.plan
@@ -83,7 +83,8 @@ class TurnEnd:
         else:
             lines = [Line("notice", f"({failure})")] if failure else []
         sent = [each for reply in journal.progress.replies.values() for each in reply.sent]
-        reported = self.driver.target.capabilities.reports_sends and not journal.forgot
+        platform = self.driver.target.capabilities
+        may_be_named = (platform.reports_sends or platform.quotes_by_id) and not journal.forgot
         return Exchange(
             self.assignment.id,
             journal.attempts[0],
@@ -91,8 +92,9 @@ class TurnEnd:
             lines,
             belongs_in_history(lines, journal, outcome),
             journal.usage,
-            sent if reported else (),
+            sent if may_be_named else (),
             journal.handled.resends if journal.handled else 0,
+            (*event.merged_ids, event.id) if isinstance(event, Message) else (),
         )
 
     async def _new_memory(self, memory: Memory | None) -> Memory | None:

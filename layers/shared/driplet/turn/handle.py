@@ -3,10 +3,12 @@
 import json
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
-from driplet.chat.incoming import Event, Message, Photo
+from driplet.chat.attachment import Attachment
+from driplet.chat.incoming import Event, Message
 from driplet.chat.parts import Usage
 from driplet.chat.target import StreamTarget
 from driplet.chat.texts import Texts
@@ -17,7 +19,8 @@ from driplet.delivery.names import Names
 from driplet.delivery.replies import Replies
 from driplet.delivery.tracked_state import TrackedState
 from driplet.turn import history
-from driplet.turn.journal import AskedAgain, Forgot, HistoryCut, Journal
+from driplet.turn.journal import AskedAgain, Forgot, HistoryCut, Journal, Learned
+from driplet.turn.listening import recordings_in, speech_in
 from driplet.turn.report import AfterTurn
 from driplet.turn.steps import Steps
 from driplet.turn.store import Memory, Store, Surroundings
@@ -37,7 +40,10 @@ class Handle:
         surroundings: Surroundings,
         memory: Memory,
     ) -> None:
-        self.message = message
+        files = tuple(
+            replace(file, download=partial(self._download, file)) for file in message.attachments
+        )
+        self.message = replace(message, attachments=files, **journal.learned)
         self.journal = journal
         self.surroundings = surroundings
         self.texts = driver.delivery.writer.texts
@@ -90,8 +96,17 @@ class Handle:
         await self.steps.record(Forgot())
         await self._driver.ask(self._store.erase_transcript)
 
-    async def download(self, photo: str) -> Photo:
-        return await self._driver.ask(lambda: self.surroundings.download(self.message, photo))
+    async def listen(self) -> list[Attachment]:
+        """Fill in `message.speech`, once. Returns the recordings if none was understood."""
+        recordings = recordings_in(self.message)
+        if recordings and "speech" not in self.journal.learned:
+            speech = await self._driver.ask(partial(speech_in, self.message, self.surroundings))
+            await self.steps.record(Learned({"speech": speech}), save=bool(speech))
+            self.message = replace(self.message, speech=speech)
+        return [] if self.message.speech else recordings
+
+    async def _download(self, file: Attachment, max_bytes: int) -> bytes:
+        return await self._driver.ask(partial(self.surroundings.download, file, max_bytes))
 
     async def _read_history(self, max_chars: int) -> list[Exchange]:
         newest_first: list[Exchange] = []

@@ -1,7 +1,7 @@
 """What a turn has done so far. It changes only by records, which a new worker applies again."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -25,6 +25,13 @@ class Attempted:
 @dataclass(frozen=True)
 class Judged:
     verdict: Verdict
+
+
+@dataclass(frozen=True)
+class Learned:
+    """Fields of the `Message` that were found after it arrived, such as a voice note's words."""
+
+    fields: Mapping[str, str] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -124,6 +131,7 @@ Record = (
     DeliveryRecord
     | Attempted
     | Judged
+    | Learned
     | Obeyed
     | StepStarted
     | StepFinished
@@ -146,6 +154,7 @@ class Journal:
         self.progress = Progress()
         self.attempts: list[float] = []
         self.verdict: Verdict | None = None
+        self.learned: dict[str, Any] = {}
         self.obeyed: set[str] = set()
         self.started: dict[str, StepStarted] = {}
         self.finished: dict[str, StepFinished] = {}
@@ -186,6 +195,8 @@ class Journal:
                 self.attempts.append(at)
             case Judged(verdict):
                 self.verdict = verdict
+            case Learned(fields):
+                self.learned |= fields
             case Obeyed(stop):
                 self.obeyed.add(stop)
             case StepStarted():

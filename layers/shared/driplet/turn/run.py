@@ -24,6 +24,7 @@ from driplet.delivery.state import Delivery
 from driplet.delivery.tracked_state import TrackedState
 from driplet.delivery.writer import Writer
 from driplet.text import Document, parse
+from driplet.turn.completion import complete
 from driplet.turn.ending import TurnEnd
 from driplet.turn.handle import Assignment, Handle, open_replies
 from driplet.turn.journal import Attempted, Deferred, Handled, Journal, Judged, Obeyed
@@ -148,6 +149,7 @@ class Turn:
             return Handled("capped", notice=getattr(plan.texts, journal.verdict) if tell else "")
         if journal.verdict == "not_allowed":
             return Handled("capped")
+        await complete(event, journal, self._store, self._surroundings)
         handle = Handle(event, journal, self._driver, self._store, self._surroundings, self._memory)
         return await self.supervisor.run(plan.handler, handle)
 

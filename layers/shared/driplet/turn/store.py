@@ -4,7 +4,8 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from driplet.chat.incoming import Event, Message, Photo
+from driplet.chat.attachment import Attachment
+from driplet.chat.incoming import Event, Message
 from driplet.delivery.budget import LedgerStore
 from driplet.delivery.progress import Preview, Sent
 from driplet.llm import Model
@@ -105,7 +106,14 @@ class Surroundings(Protocol):
 
     async def may_tell_of_cap(self, message: Message) -> bool: ...
 
-    async def download(self, message: Message, photo: str) -> Photo: ...
+    async def complete(self, message: Message, last_known: str) -> Message:
+        """With whatever the platform has to be asked for. Most need no call."""
+
+    async def download(self, file: Attachment, max_bytes: int) -> bytes:
+        """Or raise `AttachmentUnreadable`."""
+
+    async def transcribe(self, file: Attachment) -> str:
+        """Or raise `AIError` or `AttachmentUnreadable`."""
 
     async def schedule(self, event: Event, delay: float) -> None:
         """Have it take a turn later. Scheduling the same one again does nothing."""

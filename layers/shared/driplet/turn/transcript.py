@@ -7,6 +7,7 @@ from typing import Literal
 
 from driplet.chat.incoming import Message
 from driplet.chat.parts import Usage
+from driplet.chat.wording import forward, lines, note, one_line, quotation
 from driplet.delivery.progress import Progress, Sent
 from driplet.text import Document, Layout
 from driplet.turn.journal import Journal, Outcome, StepStarted, ToolResult, ToolUse
@@ -16,6 +17,10 @@ UNKNOWN_OUTCOME = (
     "Do not simply call it again. Check, or tell the user."
 )
 _MAX_QUOTED_CHARS = 2_000
+_MISSING = {
+    "unreadable": "[something that is not text]",
+    "withheld": "[a message that did not arrive, and has to be sent again]",
+}
 _MARKDOWN = Layout("markdown", sys.maxsize)
 
 
@@ -40,9 +45,11 @@ class Exchange:
     # False where repeating the question to a model would only do harm, as after a refusal.
     in_history: bool = True
     usage: Usage = Usage()  # noqa: RUF009
-    # Where the platform may yet report that one failed: the messages, to send that one again.
+    # Where the platform may yet name one, as failed or as quoted: the messages.
     sent: Sequence[Sent] = ()
     resends: int = 0
+    # The ids of the user's messages.
+    asked: Sequence[str] = ()
 
     @property
     def key(self) -> str:
@@ -52,16 +59,20 @@ class Exchange:
 
 def as_question(message: Message) -> str:
     """The message as a model reads it: with what it quotes, and in a group with its sender."""
-    text = "[photo] " * len(message.photos) + message.text
-    if message.kind == "unreadable":
-        text = f"[something that is not text] {text}".rstrip()
+    files = [note(file.kind, file.name) for file in message.attachments]
+    marks = " ".join(filter(None, (_MISSING.get(message.kind), *files)))
+    words = lines([message.text, message.speech])
+    if message.forwarded_from:
+        words = forward(message.forwarded_from, words)
+    text = " ".join(filter(None, (marks, words)))
     if message.in_group:
-        text = f"{' '.join(message.sender_name.split()) or 'Someone'}: {text}"
-    quoted = message.quoted[:_MAX_QUOTED_CHARS].splitlines()
-    return "".join(f"> {line}\n" for line in quoted) + "\n" * bool(quoted) + text
+        text = f"{one_line(message.sender_name) or 'Someone'}: {text}"
+    quoted = quotation(message.quoted[:_MAX_QUOTED_CHARS])
+    return "\n\n".join(filter(None, (quoted, message.details, text)))
 
 
 def lines_of(message: Message, journal: Journal, *, keep_partial: bool) -> list[Line]:
+    message = replace(message, **journal.learned)
     answer: list[Line] = []
     for entry in journal.timeline:
         if isinstance(entry, StepStarted):
@@ -73,11 +84,11 @@ def lines_of(message: Message, journal: Journal, *, keep_partial: bool) -> list[
     return [Line("user", as_question(message)), *answer] if journal.keeps_question else []
 
 
-def belongs_in_history(lines: Sequence[Line], journal: Journal, outcome: Outcome) -> bool:
+def belongs_in_history(said: Sequence[Line], journal: Journal, outcome: Outcome) -> bool:
     """Not a question that got no answer, or a refusal: it could make every later request fail."""
     endings = [reply.ending for reply in journal.progress.replies.values() if reply.ending]
     shortfalls = {ending.shortfall.kind for ending in endings if ending.shortfall}
-    roles = {line.role for line in lines}
+    roles = {line.role for line in said}
     if "tool" in roles:
         return True
     if outcome == "capped" or "refusal" in shortfalls:

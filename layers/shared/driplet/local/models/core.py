@@ -10,6 +10,7 @@ from starlette.responses import Response
 
 Json = dict[str, Any]
 
+_PDF_PARTS = ("file", "input_file", "document")
 _MARKS = ("cache_control", "prompt_cache_breakpoint")
 
 
@@ -55,6 +56,7 @@ class Prompt:
     # For each block, a digest of everything up to its end, and the tokens in that.
     prefixes: list[tuple[str, int]] = field(default_factory=lambda: [("", 0)])
     marks: list[int] = field(default_factory=list)
+    has_pdfs: bool = False
 
     @property
     def tokens(self) -> int:
@@ -63,10 +65,12 @@ class Prompt:
     def add(self, role: str, block: Json) -> None:
         content = {name: value for name, value in block.items() if name not in _MARKS}
         is_image = "image" in content or "image" in str(content.get("type"))
+        is_pdf = "document" in content or content.get("type") in _PDF_PARTS
         self.has_images |= is_image
+        self.has_pdfs |= is_pdf
         digest, tokens = self.prefixes[-1]
         written = json.dumps(content)
-        tokens += 1000 if is_image else len(content.get("text") or written) // 4 + 1
+        tokens += 1000 if is_image or is_pdf else len(content.get("text") or written) // 4 + 1
         self.prefixes.append((sha256(f"{digest}{role}{written}".encode()).hexdigest(), tokens))
         if len(content) < len(block):
             self.mark()

@@ -76,7 +76,7 @@ class Responses(Api):
 
 def _read_message(item: Json, prompt: Prompt) -> None:
     role, content = item["role"], item["content"]
-    kinds = ("output_text",) if role == "assistant" else ("input_text", "input_image")
+    kinds = ("output_text",) if role == "assistant" else ("input_text", "input_image", "input_file")
     for part in [{"type": kinds[0], "text": content}] if isinstance(content, str) else content:
         if part["type"] not in kinds:
             raise Refusal(f"Invalid value: '{part['type']}'.", "input", "invalid_value")

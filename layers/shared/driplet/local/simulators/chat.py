@@ -5,12 +5,13 @@ from __future__ import annotations
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, Protocol
 
 from .markup import plain
 from .records import Json, Kind, Message, Webhook
+from .uploads import Uploads
 
 # Shared by all simulators, so that two which feed one bot never repeat an id.
 fresh_id = itertools.count(1_000_001).__next__
@@ -22,6 +23,7 @@ class Host(Protocol):
     name: ClassVar[str]
     has_topics: ClassVar[bool]
     chats: list[Chat]
+    uploads: Uploads
 
     def clock(self) -> float: ...
 
@@ -143,11 +145,22 @@ class Chat(ABC):
     ) -> Webhook:
         """`sender` is any name; without one it is the user who opened the chat."""
 
-    def send_photo(self, data: bytes, caption: str = "") -> Webhook:
-        raise ValueError(f"the {self.sim.name} simulator takes no photos")
+    @abstractmethod
+    def send_file(self, data: bytes, name: str, caption: str = "") -> Webhook:
+        """The name gives its media type."""
 
-    def send_voice(self) -> Webhook:
-        raise ValueError(f"the {self.sim.name} simulator takes no voice notes")
+    @abstractmethod
+    def send_voice(self, data: bytes = b"OggS") -> Webhook: ...
+
+    @abstractmethod
+    def send_content(self, content: Json) -> Webhook:
+        """Any other message, such as a place or a forward, in the platform's own fields."""
+
+    def send_photo(self, data: bytes, caption: str = "") -> Webhook:
+        return self.send_file(data, "photo.jpg", caption)
+
+    def send_album(self, photos: Sequence[bytes], caption: str = "") -> list[Webhook]:
+        return [self.send_photo(data, "" if n else caption) for n, data in enumerate(photos)]
 
     def press_stop(self, sender: str | None = None) -> Webhook | None:
         """None when no button is showing."""

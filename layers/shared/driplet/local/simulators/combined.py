@@ -30,8 +30,12 @@ def combined_app(sims: Mapping[str, Simulator]) -> Starlette:
 
 
 def combined_settings(sims: Mapping[str, Simulator], base_url: str) -> dict[str, str]:
-    """The settings that point Driplet at `combined_app(sims)`, served at `base_url`."""
+    """The settings that point Driplet at `combined_app(sims)`, served at `base_url`.
+
+    From then on, the links to users' files point there too.
+    """
     settings: dict[str, str] = {}
     for sim in sims.values():
-        settings |= {**sim.credentials, sim.url_setting: base_url.rstrip("/") + _prefix(sim)}
+        sim.uploads.url = base_url.rstrip("/") + _prefix(sim)
+        settings |= {**sim.credentials, sim.url_setting: sim.uploads.url}
     return settings

@@ -32,6 +32,7 @@ from .faults import (
 from .limits import TOLERANCE, Meter
 from .records import Json, Kind, Message, Refusal, Webhook
 from .schedule import Schedule
+from .uploads import Uploads
 from .wire import DroppedResponse
 
 T = TypeVar("T")
@@ -72,6 +73,7 @@ class Simulator(ABC):
         self.chats: list[Chat] = []
         self.rooms: dict[str, Room] = {}
         self.users: dict[str, int] = defaultdict(fresh_id)
+        self.uploads = Uploads()
         self._faults = Schedule()
         self._meters: dict[object, Any] = {}
         self._paused_until = -math.inf
@@ -234,6 +236,11 @@ class Simulator(ABC):
         self._background.add(task := asyncio.create_task(work))
         task.add_done_callback(self._background.discard)
         return task
+
+    async def serve_upload(self, request: Request, call: Call) -> Response:
+        call.method = "download"
+        self.admit(call)
+        return self.uploads.serve(request)
 
     def log(self, call: Call) -> None:
         self.calls.append(call)

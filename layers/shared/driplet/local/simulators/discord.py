@@ -10,6 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from . import uploads
 from .bodies import bearer, json_response
 from .chat import Call, fresh_id
 from .core import Handler, Simulator
@@ -65,6 +66,7 @@ class DiscordSimulator(Simulator):
             self._route("/interactions/{id}/{token}/callback", self._callback, "POST"),
             self._route("/applications/@me", self._application, "GET", "PATCH"),
             self._route("/applications/{application}/commands", self._commands, "GET", "PUT"),
+            self.route(uploads.PATH, self.serve_upload, "GET"),
         ]
 
     def signature(self, body: bytes) -> dict[str, str]:

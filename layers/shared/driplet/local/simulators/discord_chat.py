@@ -6,13 +6,14 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Protocol
 
 from .chat import Chat, Host, fresh_id
 from .records import Json, Message, Webhook
+from .uploads import media_type_of
 
 APPLICATION_ID = "900000000000000001"
 _EPOCH_MS = 1_420_070_400_000
@@ -80,6 +81,35 @@ class DiscordChat(Chat):
         data: Json = {"id": str(fresh_id()), "name": name, "type": 1}
         if prompt:
             data["options"] = [{"name": "prompt", "type": 3, "value": prompt}]
+        return self._command(text, sender, data)
+
+    def send_file(self, data: bytes, name: str, caption: str = "") -> Webhook:
+        return self._attach(name, [data], caption)
+
+    def send_album(self, photos: Sequence[bytes], caption: str = "") -> list[Webhook]:
+        return [self._attach("photo.jpg", photos, caption)]
+
+    def send_voice(self, data: bytes = b"OggS") -> Webhook:
+        """A command takes no voice note, but it takes a recording as a file."""
+        return self.send_file(data, "voice-message.ogg")
+
+    def send_content(self, content: Json) -> Webhook:
+        """The fields of the command's `data`."""
+        return self._command("", None, {"id": str(fresh_id()), "name": "ask", "type": 1} | content)
+
+    def _attach(self, name: str, files: Sequence[bytes], prompt: str) -> Webhook:
+        resolved = {
+            file_id: {"filename": name, "content_type": media_type_of(name)}
+            | dict.fromkeys(("url", "proxy_url"), self.sim.uploads.add(data, name))
+            | {"id": file_id, "size": len(data)}
+            for file_id, data in ((str(fresh_id()), data) for data in files)
+        }
+        options = [{"name": "prompt", "type": 3, "value": prompt}] * bool(prompt)
+        options += ({"name": f"file{id}", "type": 11, "value": id} for id in resolved)
+        data = {"id": str(fresh_id()), "name": "ask", "type": 1, "options": options}
+        return self._command(prompt, None, data | {"resolved": {"attachments": resolved}})
+
+    def _command(self, text: str, sender: str | None, data: Json) -> Webhook:
         self.hear(interaction_id := snowflake(self.sim.clock()), text, sender)
         event = {"id": interaction_id, "type": 2, "data": data}
         return self._interact(Interaction(self, self.last_heard), sender, event)

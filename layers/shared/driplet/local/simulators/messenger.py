@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, cast
 
 from starlette.requests import Request
 from starlette.routing import Route
 
+from . import uploads
 from .chat import Call, Chat, fresh_id
 from .limits import SlidingWindow, utf16_length
 from .markup import plain
@@ -39,9 +41,30 @@ class MessengerChat(Chat):
         quote = {} if reply_to is None else {"reply_to": {"mid": self.quoted(reply_to).id}}
         return self._message(text, {"text": text} | quote)
 
-    def send_voice(self) -> Webhook:
-        clip = {"type": "audio", "payload": {"url": "https://cdn.invalid/clip.mp4"}}
-        return self._message("", {"attachments": [clip]})
+    def send_file(self, data: bytes, name: str, caption: str = "") -> Webhook:
+        family = uploads.media_type_of(name).partition("/")[0]
+        kind = family if family in ("image", "audio", "video") else "file"
+        return self._attach(kind, name, [data], caption)
+
+    def send_album(self, photos: Sequence[bytes], caption: str = "") -> list[Webhook]:
+        return [self._attach("image", "photo.jpg", photos, caption)]
+
+    def send_voice(self, data: bytes = b"OggS") -> Webhook:
+        return self._attach("audio", "audioclip.mp4", [data], "")
+
+    def send_content(self, content: Json) -> Webhook:
+        """The fields of a `message`, or else a `postback` or a `referral`."""
+        if "postback" in content or content.keys() == {"referral"}:
+            self.hear(message_id := f"m_in{fresh_id()}", "", None)
+            if "postback" in content:
+                content = {"postback": {"mid": message_id} | content["postback"]}
+            return self._event(self.id, self.sim.account_id, content)
+        return self._message(content.get("text", ""), content)
+
+    def _attach(self, kind: str, name: str, files: Sequence[bytes], text: str) -> Webhook:
+        links = (self.sim.uploads.add(data, name) for data in files)
+        attached = [{"type": kind, "payload": {"url": link}} for link in links]
+        return self._message(text, {"attachments": attached} | ({"text": text} if text else {}))
 
     def echo(self, message: Message) -> Webhook:
         """The bot's own message, reported back to it."""
@@ -50,19 +73,19 @@ class MessengerChat(Chat):
             echo["app_id"] = APP_ID
             if metadata := self.metadata.get(message.id):
                 echo["metadata"] = metadata
-        return self._event(self.sim.account_id, self.id, echo)
+        return self._event(self.sim.account_id, self.id, {"message": echo})
 
     def _message(self, text: str, content: Json) -> Webhook:
         self.hear(message_id := f"m_in{fresh_id()}", text, None)
-        return self._event(self.id, self.sim.account_id, {"mid": message_id} | content)
+        return self._event(self.id, self.sim.account_id, {"message": {"mid": message_id} | content})
 
-    def _event(self, sender: str, recipient: str, message: Json) -> Webhook:
+    def _event(self, sender: str, recipient: str, content: Json) -> Webhook:
         now = int(self.sim.clock() * 1000)
         event = {"sender": {"id": sender}, "recipient": {"id": recipient}, "timestamp": now}
         entry = {
             "id": self.sim.account_id,
             "time": now,
-            "messaging": [event | {"message": message}],
+            "messaging": [event | content],
         }
         return self.sim.webhook({"object": self.sim.webhook_object, "entry": [entry]})
 
@@ -94,7 +117,10 @@ class MessengerSimulator(MetaSimulator):
 
     def routes(self) -> list[Route]:
         send = self.graph_route("/v{version:float}/{account}/messages", "messages", self._messages)
-        return [*super().routes(), send]
+        return [*super().routes(), send, self.route(uploads.PATH, self.serve_upload, "GET")]
+
+    def claims(self, request: Request) -> bool:
+        return super().claims(request) or "/uploads/" in request.url.path
 
     def throttled(self, wait: float) -> Refusal:
         message = "Calls to this api have exceeded the rate limit."

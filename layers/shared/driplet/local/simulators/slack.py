@@ -1,4 +1,4 @@
-"""Slack's Events API, and the Web API methods that a reply by edits needs."""
+"""Slack's Events API, and the Web API methods that reading a message and replying need."""
 
 from __future__ import annotations
 
@@ -7,13 +7,15 @@ import hmac
 import html
 import json
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, cast
 
 from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
+from . import uploads
 from .bodies import bearer
 from .chat import Call, Chat, fresh_id
 from .core import Simulator
@@ -57,6 +59,7 @@ class SlackChat(Chat):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.thread_ts: str | None = None
+        self.posts: list[Json] = []  # by people, as their events had them
 
     def say(
         self,
@@ -74,9 +77,28 @@ class SlackChat(Chat):
             content["thread_ts"] = self.thread_ts or str(quoted.reply_to or quoted.id)
         return self._message(text, sender, content)
 
-    def send_voice(self) -> Webhook:
-        clip = {"id": f"F{fresh_id()}", "mimetype": "audio/webm", "subtype": "slack_audio"}
-        return self._message("", None, {"subtype": "file_share", "text": "", "files": [clip]})
+    def send_file(self, data: bytes, name: str, caption: str = "") -> Webhook:
+        return self._share([self._file(data, name)], caption)
+
+    def send_album(self, photos: Sequence[bytes], caption: str = "") -> list[Webhook]:
+        return [self._share([self._file(data, "photo.jpg") for data in photos], caption)]
+
+    def send_voice(self, data: bytes = b"OggS") -> Webhook:
+        clip = {"mimetype": "audio/webm", "subtype": "slack_audio"}
+        return self._share([self._file(data, "audio_message.webm") | clip], "")
+
+    def send_content(self, content: Json) -> Webhook:
+        text = content.get("text", "")
+        mention = {"type": "app_mention", "text": f"<@{BOT_USER_ID}> {text}"} if self.group else {}
+        return self._message(text, None, {"text": ""} | content | mention)
+
+    def _file(self, data: bytes, name: str) -> Json:
+        file = {"id": f"F{fresh_id()}", "name": name, "mimetype": uploads.media_type_of(name)}
+        return file | {"size": len(data), "url_private": self.sim.uploads.add(data, name)}
+
+    def _share(self, files: list[Json], caption: str) -> Webhook:
+        text = html.escape(caption, quote=False)
+        return self.send_content({"subtype": "file_share", "text": text, "files": files})
 
     def twin(self, mention: Webhook) -> Webhook:
         """The `message` event that Slack may send for the same words as an `app_mention`."""
@@ -98,7 +120,10 @@ class SlackChat(Chat):
             event["thread_ts"] = self.thread_ts
         elif self.group or self.topic is not None:
             self.thread_ts = ts
-        return self._callback(event | {"ts": ts, "event_ts": ts, "team": TEAM_ID} | content)
+        event |= {"ts": ts, "event_ts": ts, "team": TEAM_ID} | content
+        self.posts.append(event | {"type": "message"})
+        self.sim.names[event["user"]] = (sender if self.group else None) or "User"
+        return self._callback(event)
 
     def _callback(self, event: Json) -> Webhook:
         if event["type"] == "message":
@@ -121,6 +146,9 @@ class SlackSimulator(Simulator):
     post_burst: int = 3
     updates_per_minute: int = 50  # for the workspace
     markdown_mentions_ping: bool = True
+    # Of those for reading: files:read, users:read and channels:history.
+    missing_scopes: tuple[str, ...] = ()
+    names: dict[str, str] = field(default_factory=dict)  # by user id
 
     name = "slack"
     chat_type = SlackChat
@@ -133,7 +161,8 @@ class SlackSimulator(Simulator):
     }
 
     def routes(self) -> list[Route]:
-        return [self.route("/{method}", self._dispatch, "GET", "POST")]
+        files = self.route(uploads.PATH, self._download, "GET")
+        return [self.route("/{method}", self._dispatch, "GET", "POST"), files]
 
     def signature(self, body: bytes) -> dict[str, str]:
         timestamp = str(int(self.clock()))
@@ -171,6 +200,8 @@ class SlackSimulator(Simulator):
             self.admit(call)
             bot = {"user": "driplet", "user_id": BOT_USER_ID, "bot_id": BOT_ID}
             return {"ok": True, "team": "Workspace", "team_id": TEAM_ID, **bot}
+        if call.method in ("users.info", "conversations.replies"):
+            return {"ok": True} | self._look_up(request, call)
         methods: dict[str, Callable[[Call, SlackChat], Json]] = {
             "chat.postMessage": self._post,
             "chat.update": self._update,
@@ -185,6 +216,36 @@ class SlackSimulator(Simulator):
         chat = chat.room.homes.get(str(ts), chat) if ts else chat.in_topic(None)
         result = methods[call.method](call, cast(SlackChat, chat))
         return {"ok": True, "channel": channel, "ts": call.message_id} | result
+
+    async def _download(self, request: Request, call: Call) -> Response:
+        if bearer(request) != TOKEN or "files:read" in self.missing_scopes:
+            return HTMLResponse("<html>Sign in to Slack</html>")
+        return await self.serve_upload(request, call)
+
+    def _look_up(self, request: Request, call: Call) -> Json:
+        self.admit(call)
+        query, is_user = call.payload, call.method == "users.info"
+        if "json" in request.headers.get("content-type", ""):
+            raise self.error("invalid_arguments")
+        if ("users:read" if is_user else "channels:history") in self.missing_scopes:
+            raise self.error("missing_scope")
+        if is_user:
+            if (name := self.names.get(query.get("user", ""))) is None:
+                raise self.error("user_not_found")
+            profile = {"display_name": "", "real_name": name}
+            return {"user": {"id": query["user"], "name": name.lower(), "profile": profile}}
+        room, ts = self.rooms.get(self.need(query, "channel", str)), self.need(query, "ts", str)
+        if not (chat := cast(SlackChat | None, room and room.homes.get(ts))):
+            raise self.error("thread_not_found")
+        posts = [*chat.posts, *map(chat.describe, chat.messages)]
+        replies = [post for post in posts if post.get("thread_ts") == ts != post["ts"]]
+        newer = [post for post in replies if float(post["ts"]) > float(query.get("oldest", 0))]
+        start, limit = int(query.get("cursor", 0)), int(query.get("limit", 1000))
+        page = sorted(newer, key=lambda post: float(post["ts"]))[start : start + limit]
+        cursor = str(start + limit) if len(newer) > start + limit else ""
+        parent = [post for post in posts if post["ts"] == ts]
+        more = {"has_more": bool(cursor), "response_metadata": {"next_cursor": cursor}}
+        return {"messages": parent + page} | more
 
     def _post(self, call: Call, chat: SlackChat) -> Json:
         message = self.admit_text(call, chat, "send", lambda: self._read(call, 40_000))

@@ -27,6 +27,7 @@ _ENCODED = (
     *("entities", "rich_message", "reply_markup", "reply_parameters", "link_preview_options"),
     *("allowed_updates", "commands", "can_stop", "keep_on_stop", "drop_pending_updates"),
     *("draft_id", "message_id", "message_thread_id", "offset", "limit", "timeout"),
+    "direct_messages_topic_id",
 )
 _NOT_MODIFIED = (
     "message is not modified: specified new message content and reply markup are exactly the same"
@@ -141,6 +142,11 @@ class TelegramSimulator(Simulator):
             raise failure(400, description, {"migrate_to_chat_id": self.migrated[chat_id]})
         if "message_id" in call.payload:
             return cast(TelegramChat, chat.room.homes.get(str(call.payload["message_id"]), chat))
+        if direct_topic := cast(TelegramChat, chat).direct_topic:
+            if call.method.lower() == "sendchataction":
+                raise bad_request("chat actions can't be sent to channel direct messages chats")
+            if call.payload.get("direct_messages_topic_id") != direct_topic:
+                raise bad_request("channel direct messages topic must be specified")
         topic = self.need(call.payload, "message_thread_id", int, 0) or None
         if topic and topic not in chat.room.topics and not self.open_unknown_chats:
             raise bad_request("message thread not found")

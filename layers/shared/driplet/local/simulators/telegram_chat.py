@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import itertools
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
 from .chat import Chat, Host, Room, fresh_id
 from .limits import utf16_length
 from .records import Json, Message, Webhook
+from .uploads import media_type_of
 
 BOT: Json = {"id": 7000000001, "is_bot": True, "first_name": "Driplet", "username": "driplet_bot"}
 _MENTION = f"@{BOT['username']}"
@@ -17,7 +19,6 @@ _DETECTED = re.compile(r"(?<!\S)(?:(?P<bot_command>/\w+(?:@\w+)?)|(?P<mention>@\
 _next_update_id = itertools.count(500_000_001).__next__
 
 
-@dataclass(eq=False, repr=False)
 class TelegramHost(Host, Protocol):
     stop_id_is_string: bool
     migrated: dict[str, int]
@@ -28,9 +29,12 @@ class TelegramHost(Host, Protocol):
     def new_chat_id(self, group: bool) -> int: ...
 
 
+@dataclass(eq=False, repr=False)
 class TelegramChat(Chat):
     sim: TelegramHost
     keep_on_stop: bool = False  # as the latest draft asked
+    # With `group`, it is one person's topic in a channel's direct messages.
+    direct_topic: int | None = None
 
     def say(
         self,
@@ -47,16 +51,25 @@ class TelegramChat(Chat):
         return self._message(text, sender, content)
 
     def send_photo(self, data: bytes, caption: str = "") -> Webhook:
-        sizes = [
-            self.sim.store_file(data[: len(data) // 4], "jpg") | {"width": 90, "height": 60},
-            self.sim.store_file(data, "jpg") | {"width": 1280, "height": 853},
-        ]
-        content = _with_entities(self._addressed(caption), "caption", "caption_entities")
-        return self._message(caption, None, content | {"photo": sizes})
+        return self._message(caption, None, self._caption(caption) | self._photo(data))
 
-    def send_voice(self) -> Webhook:
-        voice = self.sim.store_file(b"OggS", "oga") | {"duration": 2, "mime_type": "audio/ogg"}
-        return self._message("", None, {"voice": voice})
+    def send_album(self, photos: Sequence[bytes], caption: str = "") -> list[Webhook]:
+        album = {"media_group_id": str(fresh_id())}
+        first, *others = (album | self._photo(data) for data in photos)
+        captioned = self._message(caption, None, first | self._caption(caption))
+        return [captioned, *map(self.send_content, others)]
+
+    def send_file(self, data: bytes, name: str, caption: str = "") -> Webhook:
+        about = {"file_name": name, "mime_type": media_type_of(name)}
+        document = {"document": self.sim.store_file(data, "bin") | about}
+        return self._message(caption, None, self._caption(caption) | document)
+
+    def send_voice(self, data: bytes = b"OggS") -> Webhook:
+        voice = self.sim.store_file(data, "oga") | {"duration": 2, "mime_type": "audio/ogg"}
+        return self.send_content({"voice": voice})
+
+    def send_content(self, content: Json) -> Webhook:
+        return self._message(content.get("text", ""), None, content)
 
     def press_stop(self, sender: str | None = None) -> Webhook | None:
         target = self.stoppable()
@@ -98,8 +111,15 @@ class TelegramChat(Chat):
     def user_number(self, sender: str | None) -> int:
         return super().user_number(sender) if self.group else int(self.id)
 
+    def _photo(self, data: bytes) -> Json:
+        small = self.sim.store_file(data[: len(data) // 4], "jpg") | {"width": 90, "height": 60}
+        return {"photo": [small, self.sim.store_file(data, "jpg") | {"width": 1280, "height": 853}]}
+
+    def _caption(self, caption: str) -> Json:
+        return _with_entities(self._addressed(caption), "caption", "caption_entities")
+
     def _addressed(self, text: str) -> str:
-        if not self.group:
+        if not self.group or self.direct_topic:
             return text
         if command := re.match(r"/\w+(@\w+)?", text):
             return text if command[1] else command[0] + _MENTION + text[command.end() :]
@@ -113,13 +133,17 @@ class TelegramChat(Chat):
         if not self.group:
             return {"id": self.id, "type": "private", "first_name": "User"}
         forum = {"is_forum": True} if self.topic is not None else {}
-        return {"id": self.id, "type": "supergroup", "title": "Group"} | forum
+        direct = {"is_direct_messages": True} if self.direct_topic else {}
+        return {"id": self.id, "type": "supergroup", "title": "Group"} | forum | direct
 
     def _envelope(self, message_id: int | str, time: float, author: Json) -> Json:
         # A date of 0 means an inaccessible message, and a virtual clock starts there.
         message = {"message_id": message_id, "from": author, "date": max(1, int(time))}
         if self.topic is not None:
             message |= {"message_thread_id": int(self.topic), "is_topic_message": True}
+        if self.direct_topic:
+            topic = {"topic_id": self.direct_topic, "user": self._user(None)}
+            message["direct_messages_topic"] = topic
         return message | {"chat": self._describe_chat()}
 
     def _message(self, text: str, sender: str | None, content: Json) -> Webhook:

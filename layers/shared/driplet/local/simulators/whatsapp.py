@@ -19,6 +19,7 @@ from .markup import CODE, EMPHASIS, FENCE, URL, Dialect, Marker
 from .meta import META_CREDENTIALS, MetaSimulator
 from .meta_account import WhatsAppAccount
 from .records import Json, Message, Refusal, Webhook
+from .uploads import media_type_of
 
 NUMBER_ID = "100000000000001"
 SECOND_NUMBER_ID = "100000000000002"
@@ -68,9 +69,17 @@ class WhatsAppChat(Chat):
         image = self.sim.store_media(data, "image/jpeg") | ({"caption": caption} if caption else {})
         return self._message(caption, None, {"type": "image", "image": image})
 
-    def send_voice(self) -> Webhook:
-        audio = self.sim.store_media(b"OggS", "audio/ogg; codecs=opus") | {"voice": True}
-        return self._message("", None, {"type": "audio", "audio": audio})
+    def send_file(self, data: bytes, name: str, caption: str = "") -> Webhook:
+        file = self.sim.store_media(data, media_type_of(name)) | {"filename": name}
+        file |= {"caption": caption} if caption else {}
+        return self._message(caption, None, {"type": "document", "document": file})
+
+    def send_voice(self, data: bytes = b"OggS") -> Webhook:
+        audio = self.sim.store_media(data, "audio/ogg; codecs=opus") | {"voice": True}
+        return self.send_content({"type": "audio", "audio": audio})
+
+    def send_content(self, content: Json) -> Webhook:
+        return self._message("", None, content)
 
     def status(
         self, message: Message | str, status: str = "delivered", code: int = 131026

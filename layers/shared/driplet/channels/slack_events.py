@@ -1,0 +1,106 @@
+"""Reads Slack's events, and the messages of a thread."""
+
+import re
+from collections.abc import Iterator
+
+from driplet.channels.inbound import Json, attachment, with_command, with_content
+from driplet.chat.attachment import Attachment
+from driplet.chat.incoming import Message
+from driplet.chat.wording import forward, lines, note, quotation
+
+# Every other subtype is an edit, a bot's message or a notice.
+_FROM_PEOPLE = ("", "file_share", "me_message", "thread_broadcast")
+_REFERENCE = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
+
+
+def message_in(envelope: Json) -> Message | None:
+    event, team = envelope["event"], envelope["team_id"].id
+    channel, ts, user = event["channel"].id, event["ts"].id, event["user"].id
+    bot = envelope["authorizations"].first["user_id"].id
+    direct = event["channel_type"].text == "im" or channel.startswith("D")
+    kind = event["type"].text
+    if not (kind == "app_mention" or (kind == "message" and direct)):
+        return None
+    if not (team and channel and ts and user) or user in (bot, "USLACKBOT"):
+        return None
+    if event["bot_id"] or event["edited"] or event["subtype"].text not in _FROM_PEOPLE:
+        return None
+    if not (event["text"].text or event["files"] or event["attachments"]):
+        return None
+    # A thread for each direct message would start each one with no history.
+    thread = event["thread_ts"].id or ("" if direct else ts)
+    message = Message(
+        channel="slack",
+        # One message can arrive under several event ids.
+        id=f"{channel}/{ts}",
+        conversation=f"slack:{team}/{channel}" + (f":{thread}" if thread else ""),
+        chat=f"slack:{team}",
+        sender=user,
+        sender_name=name_in(event["user_profile"]),
+        text=readable(event["text"].text, bot),
+        in_group=not direct,
+        in_thread=thread not in ("", ts),
+        sent_at=event["ts"].number,
+        route={"channel": channel, "thread": thread, "bot": bot},
+        raw=event.value,
+    )
+    files, details = list(map(_file, event["files"])), lines(_shared(event, bot))
+    return with_command(with_content(message, files, details) if files or details else message)
+
+
+def name_in(profile: Json) -> str:
+    return (profile["display_name"] or profile["real_name"]).text
+
+
+def shown_by(post: Json, bot: str) -> str:
+    """All that a message of a thread shows. An app's words may be in its blocks alone."""
+    blocks = (
+        readable(part["text"].text, bot)
+        for block in post["blocks"]
+        for part in (block["text"], *block["fields"], *block["elements"])
+    )
+    files = (note("file", file["name"].text) for file in post["files"])
+    words = dict.fromkeys([readable(post["text"].text, bot), *blocks])
+    return lines([*words, *_shared(post, bot), *files])
+
+
+def _file(file: Json) -> Attachment:
+    # A file that is kept elsewhere, such as in Google Drive, has a link to that host.
+    copies = () if file["is_external"] else ("url_private", "thumb_1024", "thumb_720")
+    return attachment(
+        "voice" if file["subtype"].text == "slack_audio" else None,
+        file["mimetype"].text,
+        file["name"].text,
+        *(file[copy].text for copy in copies),
+    )
+
+
+def _shared(post: Json, bot: str) -> Iterator[str]:
+    """Slack's "attachments" are forwarded messages, previews of links, and apps' cards."""
+    for card in post["attachments"]:
+        fields = (f"{field['title'].text}: {field['value'].text}" for field in card["fields"])
+        words = lines([card["pretext"].text, card["title"].text, card["text"].text, *fields])
+        words = readable(words or card["fallback"].text, bot)
+        if card["is_share"] or card["is_msg_unfurl"]:
+            yield forward(card["author_name"].text or "someone", words)
+        else:
+            yield quotation(words)
+
+
+def readable(text: str, bot: str) -> str:
+    """What the user typed, without Slack's escapes and the mention of the bot."""
+    mention = rf"<@{re.escape(bot)}(\|[^<>]*)?> ?" if bot else r"^\s*<@[^<>]*>"
+    text = _REFERENCE.sub(_spell_out, re.sub(mention, "", text))
+    return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&").strip()
+
+
+def _spell_out(reference: re.Match[str]) -> str:
+    target, label = reference[1], reference[2] or ""
+    if target.startswith(("@", "#")):
+        return target[0] + (label or target[1:])
+    if target.startswith("!"):
+        return label or f"@{target[1:]}"
+    # Slack makes a link of a typed "example.org", with what was typed as its label.
+    if label and target.partition(":")[2].removeprefix("//") != label != target:
+        return f"{label} ({target})"
+    return label or target
