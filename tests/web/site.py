@@ -18,7 +18,8 @@ SECRET = "the-secret-that-only-the-site-knows"
 def bearer(user="ann", secret=SECRET, algorithm="HS256", **claims):
     claims = {"sub": user, "exp": time.time() + 3600, **claims}
     present = {name: value for name, value in claims.items() if value is not None}
-    return {"authorization": f"Bearer {jwt.encode(present, secret, algorithm)}"}
+    key = secret and jwt.Key.load(secret, algorithm)
+    return {"authorization": f"Bearer {jwt.encode(present, key, algorithm)}"}
 
 
 def web_world(bot=None, script=None, **settings):

@@ -101,7 +101,8 @@ class Playground:
         @app.post("/playground/token")
         async def token() -> Json:
             claims = {"sub": WEB_USER, "exp": int(time.time()) + _TOKEN_SECONDS}
-            return {"token": jwt.encode(claims, self._stack.settings["WEB_TOKEN_SECRET"])}
+            key = jwt.Key.load(self._stack.settings["WEB_TOKEN_SECRET"], "HS256")
+            return {"token": jwt.encode(claims, key)}
 
         @app.get("/playground/rooms/{room}/events")
         async def events(room: str) -> Response:
