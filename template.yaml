@@ -176,6 +176,23 @@ Resources:
       # The function checks each request's token and origin itself.
       FunctionUrlConfig: {AuthType: NONE, InvokeMode: RESPONSE_STREAM}
 
+  # A token from Instagram Login lasts 60 days. Without one, this does nothing.
+  RenewalFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      InlineCode: from driplet.runtime.renewal import handler
+      Handler: index.handler
+      Role: !GetAtt RenewalRole.Arn
+      MemorySize: 256
+      Timeout: 60
+      Environment:
+        Variables:
+          DRIPLET_READS: INSTAGRAM_ACCESS_TOKEN INSTAGRAM_API_URL
+      Events:
+        Daily:
+          Type: Schedule
+          Properties: {Schedule: rate(1 day)}
+
   Layer:
     Type: AWS::Serverless::LayerVersion
     Metadata: {BuildMethod: makefile, BuildArchitecture: arm64}
@@ -277,6 +294,32 @@ Resources:
         Statement:
           - {Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}
       ManagedPolicyArns: [!Ref FunctionPolicy, !Ref BotPolicy]
+
+  # The only role that can change a setting, and it runs none of the bot's code.
+  RenewalRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}
+      Policies:
+        - PolicyName: RenewInstagramToken
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: [!GetAtt Logs.Arn]
+              - Effect: Allow
+                Action: [ssm:GetParameters]
+                Resource:
+                  - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/driplet/${AWS::StackName}/INSTAGRAM_ACCESS_TOKEN
+                  - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/driplet/${AWS::StackName}/INSTAGRAM_API_URL
+              - Effect: Allow
+                Action: [ssm:PutParameter]
+                Resource:
+                  - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/driplet/${AWS::StackName}/INSTAGRAM_ACCESS_TOKEN
 
   # Apart from the roles, because the state machine needs the worker, and the worker its role.
   StartJobsPolicy:
@@ -527,6 +570,23 @@ Resources:
       ComparisonOperator: GreaterThanOrEqualToThreshold
       TreatMissingData: notBreaching
 
+  TokenRenewalAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-TokenRenewal
+      AlarmDescription: Instagram's token was not renewed. Run `driplet doctor`.
+      AlarmActions: [!Ref Alarms]
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref RenewalFunction}]
+      Statistic: Sum
+      Period: 86400
+      EvaluationPeriods: 1
+      # Lambda tries a scheduled run three times.
+      Threshold: 3
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      TreatMissingData: notBreaching
+
   Dashboard:
     Type: AWS::CloudWatch::Dashboard
     Properties:
@@ -541,7 +601,8 @@ Resources:
             "${SlowFirstTextAlarm.Arn}",
             "${OldOutboxAlarm.Arn}",
             "${DailyCapAlarm.Arn}",
-            "${AbandonedJobsAlarm.Arn}"]}},
+            "${AbandonedJobsAlarm.Arn}",
+            "${TokenRenewalAlarm.Arn}"]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Turns", "stat": "Sum", "region": "${AWS::Region}", "metrics": [
               ["Driplet", "TurnsAnswered", "service", "${AWS::StackName}"],
