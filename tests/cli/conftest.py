@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import cache
 from types import SimpleNamespace
 
 import httpx
@@ -9,10 +10,11 @@ import pytest
 from typer.testing import CliRunner
 
 from driplet.cli.app import app
-from driplet.cli.deployment import _OwnersServices
+from driplet.cli.deployment import Deployment, _OwnersServices
 from driplet.local.demo_model import DemoModel
 from driplet.local.dotenv import read_settings
 from driplet.local.stack import Stack
+from tests.cli.accounts import Lambda, describe_resources, start_afresh
 from tests.deploy.template import ROOT, SOURCE
 
 # Platforms take only https webhooks. Requests for this name go to the local stack.
@@ -66,8 +68,13 @@ def stack(tmp_path_factory):
         yield running
 
 
+@pytest.fixture(scope="module")
+def clients(stack):
+    return cache(stack.aws.client)
+
+
 @pytest.fixture
-def owner(stack, tmp_path, monkeypatch):
+def owner(stack, clients, tmp_path, monkeypatch):
     """`owner.run(...)` runs a command in a project whose stack has no settings yet."""
     name = f"shop-{os.urandom(4).hex()}"
     (tmp_path / "samconfig.toml").write_text(f'[default.deploy.parameters]\nstack_name = "{name}"')
@@ -76,7 +83,22 @@ def owner(stack, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     http = httpx.AsyncClient(transport=ToLocalStack(stack.url))
     monkeypatch.setattr(_OwnersServices, "http", lambda _: http)
-    ssm = stack.aws.client("ssm")
+    monkeypatch.setattr("driplet.cli.probes._PAUSE", 0)
+    monkeypatch.delenv("DISCORD_BOT_TOKEN", raising=False)
+    start_afresh(stack)
+    functions, resources = Lambda(stack), set(SOURCE["Resources"])
+    real_client = Deployment.client
+
+    def client(deployment, service):
+        if service == "lambda":
+            return functions
+        made = real_client(deployment, service)
+        if service == "cloudformation":
+            describe_resources(made, resources)
+        return made
+
+    monkeypatch.setattr(Deployment, "client", client)
+    ssm = clients("ssm")
 
     def run(*arguments, typed=""):
         result = CliRunner().invoke(app, arguments, input=typed, catch_exceptions=False)
@@ -101,6 +123,7 @@ def owner(stack, tmp_path, monkeypatch):
             TemplateBody=json.dumps(template),
             Parameters=[{"ParameterKey": k, "ParameterValue": v} for k, v in parameters.items()],
         )
+        clients("logs").create_log_group(logGroupName=f"/driplet/{name}")
         return outputs
 
     def store(*prefixes, **changes):
@@ -111,4 +134,6 @@ def owner(stack, tmp_path, monkeypatch):
             path = f"/driplet/{name}/{key}"
             ssm.put_parameter(Name=path, Value=value, Type="SecureString", Overwrite=True)
 
-    return SimpleNamespace(name=name, run=run, deploy=deploy, store=store)
+    return SimpleNamespace(
+        name=name, run=run, deploy=deploy, store=store, functions=functions, resources=resources
+    )

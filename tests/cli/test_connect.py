@@ -1,9 +1,15 @@
+import re
 from pathlib import Path
 
 import pytest
 import yaml
 
 from driplet.channels.telegram import ALLOWED_UPDATES
+from driplet.local.simulators.installs import (
+    SLACK_SCOPES,
+    discord_allows_direct_messages,
+    slack_delivers,
+)
 from tests.cli.conftest import API
 
 
@@ -37,23 +43,20 @@ def test_discord_gets_the_endpoint_and_slash_commands(owner, stack):
     required = {c["name"]: [option["required"] for option in c["options"]] for c in sim.commands}
     assert required == {"ask": [True], "play": [False], "start": [], "reset": [], "stop": []}
     assert sim.bot_token not in output
+    assert discord_allows_direct_messages(re.search(r"1\. .*(https://\S+)", output)[1])
 
     owner.store(DISCORD_PUBLIC_KEY="0" * 64)
     assert "not the key of" in owner.run("connect", "discord", typed=f"{sim.bot_token}\n")[1]
-
-
-@pytest.mark.parametrize("channel", ["whatsapp", "messenger", "instagram"])
-def test_meta_owners_are_told_what_to_paste(owner, stack, channel):
-    owner.store("META", channel.upper())
-    output = owner.run("connect", channel)[1]
-    assert f"{API}/webhooks/{channel}" in output
-    assert stack.settings["META_VERIFY_TOKEN"] in output
 
 
 def test_slack_owners_get_a_manifest(owner):
     owner.store("SLACK")
     manifest = yaml.safe_load(owner.run("connect", "slack")[1].split("\n\n")[1])
     assert manifest["settings"]["event_subscriptions"]["request_url"] == f"{API}/webhooks/slack"
+    scopes = manifest["oauth_config"]["scopes"]["bot"]
+    assert set(scopes) == SLACK_SCOPES
+    events = manifest["settings"]["event_subscriptions"]["bot_events"]
+    assert [slack_delivers(event, scopes) for event in events] == [True, True]
 
 
 def test_what_is_missing_or_wrong_is_named(owner):

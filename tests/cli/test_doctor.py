@@ -1,9 +1,12 @@
-import re
+import logging
+import time
 
 import pytest
 
 from driplet.channels.registry import PLATFORMS
 from driplet.channels.telegram import ALLOWED_UPDATES
+from driplet.runtime.telemetry import _Formatter
+from tests.cli.accounts import findings
 from tests.cli.conftest import API
 
 
@@ -16,18 +19,17 @@ def account(stack):
 
 
 def failures(owner):
-    code, output = owner.run("doctor")
-    found = dict(re.findall(r"FAIL  (.*?): (.*)", output))
-    assert code == bool(found)
-    return found
+    return findings(owner)[1]
 
 
 def test_a_sound_stack_passes_and_no_secret_is_shown(owner, stack):
     owner.deploy(WebChat="true")
-    stack.sims["messenger"].account.scopes.add("pages_read_engagement")
     owner.store("", WEB_ALLOWED_ORIGINS="https://example.com")
+    for name in ("whatsapp", "messenger", "instagram"):
+        owner.run("connect", name)
     code, output = owner.run("doctor")
     assert code == 0, output
+    assert "ok    worker: loads the bot, and calls the model with its own role" in output
     assert all(f"ok    {name} webhook" in output for name in PLATFORMS)
     assert not any(secret in output for secret in stack.settings.secrets())
 
@@ -43,7 +45,7 @@ def test_an_empty_stack_is_told_what_to_set(owner):
     ("change", "check", "advice"),
     [
         ({"SLACK_BOT_TOKEN": "xoxb-revoked"}, "slack token", "SLACK_BOT_TOKEN"),
-        ({"SLACK_SIGNING_SECRET": "rotated"}, "slack webhook", "wait 2 minutes"),
+        ({"SLACK_SIGNING_SECRET": "rotated"}, "slack webhook", "refuses the stored secret"),
         ({"LLM_BASE_URL": f"{API}/wrong"}, "model", "LLM_BASE_URL"),
         ({"LLM_PROVIDER": "bedrock"}, "model", "BedrockModel"),
         ({"WHATSAPP_ACCESS_TOKEN": "a-token"}, "settings", "META_APP_SECRET"),
@@ -83,3 +85,53 @@ def test_a_raised_alarm_is_named(owner, stack):
     found = failures(owner)
     watch.delete_alarms(AlarmNames=["shop-DailyCap"])
     assert "shop-DailyCap raised" in found["alarms"]
+
+
+def test_slacks_scopes_fail_or_warn_by_what_is_lost(owner, stack):
+    owner.deploy()
+    owner.store("LLM", "SLACK")
+    lost = ("files:read", "users:read", "channels:history", "groups:history", "mpim:history")
+    stack.sims["slack"].missing_scopes = lost
+    warned, failed = findings(owner)
+    assert failed == {}
+    assert all(scope in warned["slack token"] for scope in lost)
+    stack.sims["slack"].missing_scopes = ("chat:write",)
+    assert "lacks chat:write" in failures(owner)["slack token"]
+
+
+def test_a_delivery_that_no_api_shows_is_proven_only_by_the_log(owner, stack, monkeypatch):
+    owner.deploy()
+    owner.store("LLM", "SLACK", "DISCORD")
+    logs, group = stack.aws.client("logs"), {"logGroupName": f"/driplet/{owner.name}"}
+    record = logging.makeLogRecord({"msg": "Message accepted", "channel": "slack"})
+    event = {"timestamp": int(time.time() - 60) * 1000, "message": _Formatter().format(record)}
+    logs.create_log_stream(**group, logStreamName="webhook")
+    logs.put_log_events(**group, logStreamName="webhook", logEvents=[event])
+    warned, failed = findings(owner)
+    assert (list(warned), failed) == (["discord delivery"], {})
+
+    monkeypatch.setenv("DISCORD_BOT_TOKEN", stack.sims["discord"].bot_token)
+    assert "nowhere" in failures(owner)["discord delivery"]
+    owner.run("connect", "discord")
+    assert findings(owner) == ({}, {})
+
+
+@pytest.mark.parametrize(
+    ("unreserved", "reserved", "fails", "advice"),
+    [
+        (10, {}, False, "Service Quotas"),
+        (1, {}, True, "too few"),
+        (1000, {"WorkerFunction": 0}, True, "WorkerFunction is switched off"),
+    ],
+)
+def test_too_little_concurrency_is_named(owner, unreserved, reserved, fails, advice):
+    owner.deploy()
+    owner.store("LLM", "TELEGRAM")
+    owner.functions.unreserved, owner.functions.reserved = unreserved, reserved
+    assert advice in findings(owner)[fails]["concurrency"]
+
+
+def test_the_app_option_names_the_bot_whose_model_is_tried(owner):
+    owner.deploy()
+    owner.store("LLM", "TELEGRAM")
+    assert "elsewhere.py did not load" in owner.run("doctor", "--app", "elsewhere.py")[1]

@@ -106,3 +106,9 @@ def test_a_value_on_the_command_line_is_refused_and_not_repeated(owner):
 def test_a_pasted_line_is_stored_as_its_value(owner):
     owner.run("secrets", "set", "TELEGRAM_BOT_TOKEN", typed=f'TELEGRAM_BOT_TOKEN="{TOKEN}"\u200b\n')
     assert seen_by_functions(owner)["TELEGRAM_BOT_TOKEN"] == TOKEN
+
+
+def test_the_interview_asks_for_instagrams_own_secret(owner):
+    answers = ["", "", "", "", "instagram", "access", "metas", "instagrams"]
+    assert owner.run("secrets", "set", typed="\n".join(answers) + "\n")[0] == 0
+    assert seen_by_functions(owner)["INSTAGRAM_APP_SECRET"] == "instagrams"

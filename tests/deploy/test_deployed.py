@@ -146,6 +146,7 @@ def test_a_new_project_deploys_answers_on_every_channel_and_updates(aws, world, 
     chat = world.sims["telegram"].open_chat()
     say(aws, chat, "/shop")
     until(lambda: shown(chat) == [SHOP_REPLY])
+    assert "Warnings: 0. Failed: 0" in driplet("doctor", "--config-env=staging")
     the_webhooks_role_is_enforced(aws)
     the_worker_can_start_a_job(aws)
 
@@ -167,8 +168,12 @@ def set_up(aws, world, project):
     driplet("secrets", "set", "--from", ".env.staging", "--config-env=staging")
     with aws.api() as api:
         until(lambda: api.get("/health").is_success)
-    assert "Connected" in driplet("connect", "telegram", "--config-env=staging")
-    assert "telegram" in driplet("doctor", "--config-env=staging")
+    for channel in ("telegram", "whatsapp", "messenger"):
+        assert "Connected" in driplet("connect", channel, "--config-env=staging")
+    driplet("connect", "instagram", "--config-env=staging")
+    assert "calls the model with its own role" in driplet("doctor", "--config-env=staging")
+    renewal = aws.client("lambda").invoke(FunctionName=aws.resources(STACK)["RenewalFunction"])
+    assert "FunctionError" not in renewal, renewal["Payload"].read()
 
 
 def streams_a_reply(aws, world, chat):

@@ -4,6 +4,7 @@ import re
 import pytest
 
 from driplet.channels.registry import PLATFORMS
+from driplet.cli.platforms.whatsapp import ACCOUNTS_SETTING
 from driplet.local.dotenv import read_settings
 from driplet.runtime.settings import is_secret
 from driplet.store.table import Table
@@ -26,6 +27,7 @@ def test_every_setting_that_the_code_reads_is_wired_or_documented():
         "AWS_LAMBDA_FUNCTION_NAME",
         "DRIPLET_APP",
     }
+    read.add(ACCOUNTS_SETTING)  # Only the commands read it.
     wired = {name for name, value in FULL.variables("WebhookFunction").items() if value}
     assert wired == {
         "DRIPLET_TABLE",

@@ -8,6 +8,7 @@ import pytest
 from driplet import Bot
 from driplet.channels.phones import as_written
 from driplet.channels.registry import switched_on
+from driplet.chat.errors import Unavailable
 from driplet.local.mistakes import silent_mistakes
 from driplet.runtime.services import RECHECK_SECONDS, Services
 from driplet.runtime.settings import Settings
@@ -142,6 +143,16 @@ async def test_a_new_origin_passes_the_preflight_within_two_minutes(ssm):
     ssm["WEB_ALLOWED_ORIGINS"] = "https://shop.example"
     await asyncio.sleep(121)
     assert (await http.options("/chat", headers=asking)).status_code == 200
+
+
+async def test_a_page_token_that_may_only_send_still_finds_that_meta_is_up():
+    world = World()
+    channel, sim = world.services.channel("messenger"), world.sims["messenger"]
+    await channel.ping(None)
+    assert [call.status for call in sim.calls] == [400]
+    sim.account.tokens.clear()
+    with pytest.raises(Unavailable, match="rejected the token"):
+        await channel.ping(None)
 
 
 async def test_instagram_login_with_only_metas_secret_logs_the_cause(monkeypatch):

@@ -4,13 +4,15 @@ import asyncio
 
 import typer
 
-from driplet.cli.console import Profile, Region, StackName, deployed
+from driplet.cli.console import BOT_PATH, BotPath, Profile, Region, StackName, deployed
 
 
-def doctor(stack: StackName = None, region: Region = None, profile: Profile = None) -> None:
-    """Check the settings, tokens, model and webhooks, and say how to mend each."""
+def doctor(
+    app: BotPath = BOT_PATH, stack: StackName = None, region: Region = None, profile: Profile = None
+) -> None:
+    """Check all that a message needs to arrive and be answered, and say how to mend each part."""
     from driplet.cli.checks import examine
 
     with deployed(stack, region, profile) as deployment:
-        if not asyncio.run(examine(deployment)):
+        if not asyncio.run(examine(deployment, app)):
             raise typer.Exit(1)

@@ -128,6 +128,8 @@ def _interview(stored: Mapping[str, str]) -> dict[str, str]:
         for name in PLATFORMS[channel].required if channel in PLATFORMS else ():
             if name not in values and name not in _OURS:
                 values[name] = _ask(name, stored)
+    if "instagram" in channels:
+        values["INSTAGRAM_APP_SECRET"] = _ask("INSTAGRAM_APP_SECRET", stored)
     if "web" in channels:
         values["WEB_ALLOWED_ORIGINS"] = _ask("WEB_ALLOWED_ORIGINS", stored)
         values["WEB_TOKEN_SECRET"] = stored.get("WEB_TOKEN_SECRET") or _random()
@@ -136,6 +138,7 @@ def _interview(stored: Mapping[str, str]) -> dict[str, str]:
 
 def _ask(name: str, stored: Mapping[str, str]) -> str:
     hints = {"LLM_PROVIDER": " (openai or anthropic)", "LLM_BASE_URL": " (for a compatible server)"}
+    hints["INSTAGRAM_APP_SECRET"] = " (for a token from Instagram Login)"
     question = name + (" [stored]" if name in stored else hints.get(name, ""))
     hidden = sys.stdin.isatty() and (is_secret(name) or name not in setting_names())
     return typed_value(name, typer.prompt(question, "", show_default=False, hide_input=hidden))

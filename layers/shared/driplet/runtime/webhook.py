@@ -23,6 +23,8 @@ from driplet.store.inbox import InboxFull, event_key
 
 logger = logging.getLogger(__name__)
 
+# `driplet doctor` looks for this in the log.
+ACCEPTED = "Message accepted"
 MAX_BODY_BYTES = 4 * 1024 * 1024
 # A platform that never delivers again tells the user of a failure after this long.
 _ONLY_CHANCE_SECONDS = 3.0
@@ -147,7 +149,7 @@ async def take(services: Services, event: Incoming) -> None:
     elif entry := await services.accept(event):
         with logging_turn(event_key(event)):
             await services.start_job(event.address.conversation, entry)
-            logger.info("Message accepted", extra={"channel": event.address.channel})
+            logger.info(ACCEPTED, extra={"channel": event.address.channel})
 
 
 async def _take_or_withdraw(services: Services, event: Incoming) -> None:

@@ -16,9 +16,10 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from . import uploads
-from .bodies import bearer
+from .bodies import bearer, json_response
 from .chat import Call, Chat, fresh_id
 from .core import Simulator
+from .installs import SLACK_SCOPES
 from .limits import Bucket, SlidingWindow, utf16_length, whole_seconds
 from .markup import CODE, EMPHASIS, FENCE, URL, Dialect, Marker, markdown_reader, plain
 from .records import Json, Message, Refusal, Webhook
@@ -146,7 +147,6 @@ class SlackSimulator(Simulator):
     post_burst: int = 3
     updates_per_minute: int = 50  # for the workspace
     markdown_mentions_ping: bool = True
-    # Of those for reading: files:read, users:read and channels:history.
     missing_scopes: tuple[str, ...] = ()
     names: dict[str, str] = field(default_factory=dict)  # by user id
 
@@ -192,14 +192,16 @@ class SlackSimulator(Simulator):
         refusal.headers["retry-after"] = str(whole_seconds(wait))
         return refusal
 
-    async def _dispatch(self, request: Request, call: Call) -> Json:
+    async def _dispatch(self, request: Request, call: Call) -> Any:
         call.method = request.path_params["method"]
         if (token := bearer(request)) != TOKEN:
             raise self.error("invalid_auth" if token else "not_authed")
         if call.method == "auth.test":
             self.admit(call)
             bot = {"user": "driplet", "user_id": BOT_USER_ID, "bot_id": BOT_ID}
-            return {"ok": True, "team": "Workspace", "team_id": TEAM_ID, **bot}
+            me = {"ok": True, "team": "Workspace", "team_id": TEAM_ID, **bot}
+            scopes = ",".join(sorted(SLACK_SCOPES.difference(self.missing_scopes)))
+            return json_response(call, me, headers={"x-oauth-scopes": scopes})
         if call.method in ("users.info", "conversations.replies"):
             return {"ok": True} | self._look_up(request, call)
         methods: dict[str, Callable[[Call, SlackChat], Json]] = {
@@ -209,6 +211,8 @@ class SlackSimulator(Simulator):
         }
         if call.method not in methods:
             raise self.error("unknown_method")
+        if "chat:write" in self.missing_scopes:
+            raise self.error("missing_scope")
         channel = self.need(call.payload, "channel", str)
         if not (chat := self.find_chat(channel, group=not channel.startswith("D"))):
             raise self.error("channel_not_found")
