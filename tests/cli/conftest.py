@@ -19,6 +19,7 @@ from tests.deploy.template import ROOT, SOURCE
 
 # Platforms take only https webhooks. Requests for this name go to the local stack.
 API = "https://api.invalid"
+_CLIENTS = {}
 BOT = '''
 import os
 from driplet import Bot
@@ -92,10 +93,13 @@ def owner(stack, clients, tmp_path, monkeypatch):
     def client(deployment, service):
         if service == "lambda":
             return functions
-        made = real_client(deployment, service)
+        # Making a client takes longer than most commands.
+        key = (stack, service, deployment.session.region_name)
+        if key not in _CLIENTS:
+            _CLIENTS[key] = real_client(deployment, service)
         if service == "cloudformation":
-            describe_resources(made, resources)
-        return made
+            describe_resources(_CLIENTS[key], resources)
+        return _CLIENTS[key]
 
     monkeypatch.setattr(Deployment, "client", client)
     ssm = clients("ssm")

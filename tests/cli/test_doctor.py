@@ -135,3 +135,12 @@ def test_the_app_option_names_the_bot_whose_model_is_tried(owner):
     owner.deploy()
     owner.store("LLM", "TELEGRAM")
     assert "elsewhere.py did not load" in owner.run("doctor", "--app", "elsewhere.py")[1]
+
+
+def test_voice_notes_are_said_to_need_a_model_without_failing(owner):
+    owner.deploy()
+    owner.store("LLM", "TELEGRAM")
+    code, output = owner.run("doctor")
+    assert code == 0 and "voice notes need STT_MODEL" in output
+    owner.store(STT_MODEL="a-model")
+    assert "voice notes" not in owner.run("doctor")[1]

@@ -69,7 +69,9 @@ class _Checks:
             problems.append("no channel has a token")
         if problems:
             raise Problem(f"{'; '.join(problems)}. Run `driplet secrets set`")
-        return f"channels: {', '.join(channels) or 'web only'}"
+        deaf = channels and "STT_MODEL" not in self._settings
+        hint = "; voice notes need STT_MODEL, which is not set" if deaf else ""
+        return f"channels: {', '.join(channels) or 'web only'}{hint}"
 
     async def api(self) -> str:
         url = self._deployment.output("ApiUrl")
