@@ -71,6 +71,7 @@ def test_a_token_that_names_no_business_account_needs_the_setting(owner, set_up)
     ("name", "fault", "advice"),
     [
         ("whatsapp", {"scopes": {"whatsapp_business_management"}}, "whatsapp_business_messaging"),
+        ("whatsapp", {"scopes": {"whatsapp_business_messaging"}}, "whatsapp_business_management"),
         ("whatsapp", {"app_secret": "another app's"}, "META_APP_SECRET is not the secret"),
         ("messenger", {"scopes": {"pages_manage_metadata"}}, "lacks pages_messaging"),
         ("messenger", {"token_type": "USER"}, "not a Page's"),

@@ -1,5 +1,7 @@
 """WhatsApp: the business account's subscription, and its numbers."""
 
+from pathlib import Path
+
 import typer
 
 from driplet.channels.inbound import Json
@@ -26,6 +28,10 @@ class WhatsAppSetup(FacebookAppSetup):
         "On Meta's test number, add each tester under WhatsApp > API Setup > To.",
         "For the public, publish the app, and add a payment method in WhatsApp Manager.",
     )
+
+    async def connect(self, app: Path, yes: bool) -> list[str]:
+        self._accounts(await self.grant())  # Before the app's webhook is moved.
+        return await super().connect(app, yes)
 
     async def subscribe_account(self, grant: Grant, yes: bool) -> list[str]:
         steps = []
@@ -74,7 +80,7 @@ class WhatsAppSetup(FacebookAppSetup):
     def _accounts(self, grant: Grant) -> list[str]:
         """Never a guess among several: the bot would answer on every number of the wrong one."""
         if grant.lacks([_MANAGE]):
-            raise Problem(f"without {_MANAGE}, the token cannot see or make the subscription")
+            raise Problem(f"the token needs {_MANAGE} to see or make the subscription")
         granted = [
             target.id
             for scope in grant.details["granular_scopes"]
