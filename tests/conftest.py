@@ -1,5 +1,6 @@
 import os
 
+import pytest
 from hypothesis import settings
 
 from driplet.runtime.telemetry import start_logging
@@ -22,3 +23,10 @@ settings.load_profile("seeded")
 
 # Now, or the log handler would keep the stdout of whichever test came first.
 start_logging()
+
+
+def pytest_collection_modifyitems(items):
+    """By default the virtual clock idles 42 times before each step, which doubles a test's time."""
+    for item in items:
+        if item.get_closest_marker("looptime"):
+            item.add_marker(pytest.mark.looptime(noop_cycles=2), append=False)

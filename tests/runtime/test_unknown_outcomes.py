@@ -72,7 +72,7 @@ async def test_otherwise_there_are_three_copies_at_most_then_a_record_and_an_ala
 
 
 @pytest.mark.parametrize("channel", CHANNELS)
-@pytest.mark.parametrize("fault", [GatewayError(600, applied=False), DropRequest(600)], ids=repr)
+@pytest.mark.parametrize("fault", [GatewayError(200, applied=False), DropRequest(200)], ids=repr)
 async def test_a_copy_waits_until_the_platform_answers_normally(channel, fault):
     world = echoing()
     chat = world.chat(channel)

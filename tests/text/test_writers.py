@@ -20,7 +20,7 @@ def write(format, source, cursor=""):
     [
         ("markdown", SAMPLE),
         ("discord", SAMPLE),
-        ("plain", "Menu\nSoup and pie, no a*b map (https://e.org/?a&b)\n> hot\nls"),
+        ("plain", "Menu\nSoup and pie, ~no~ a*b map (https://e.org/?a&b)\n> hot\nls"),
         ("source", "Menu\nSoup and pie, no a*b map\nhot\nls"),
         (
             "whatsapp",
@@ -172,3 +172,7 @@ def test_limits_count_in_their_own_unit_with_the_cursor():
     assert not Layout("plain", 3, unit="utf16").fits(trees)
     assert not Layout("plain", 9, max_bytes=7).fits(trees)
     assert not Layout("telegram", 10**6).fits(Document("🌲" * 8193))
+
+
+def test_plain_text_keeps_what_is_struck_out_apart():
+    assert Layout("plain", 99).write(parse("**Now** ~~$20~~ $15")).text == "Now ~$20~ $15"

@@ -108,7 +108,8 @@ class Dialect:
 _DOUBLED = {"bold": "**", "italic": "*", "strike": "~~"}
 
 DIALECTS = {
-    "plain": Dialect(nested_quotes=True),
+    # A price that is struck out must not look like the one that holds.
+    "plain": Dialect({"strike": "~"}, nested_quotes=True),
     "markdown": Dialect(
         _DOUBLED,
         _backslashed(_MARKDOWN_SPECIAL),
