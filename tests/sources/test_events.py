@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from driplet import Status
+from driplet import Status, Texts
 from driplet.chat.parts import Shortfall, Usage
 from driplet.sources.frameworks.output import Output
 from driplet.sources.frameworks.parallel import ParallelTexts
@@ -122,7 +122,9 @@ async def test_a_source_may_yield_usage_and_a_shortfall_itself():
     ("words", "shown"), [("Uso {tool} {…}", [Status("Uso weather {…}", keep=False)]), ("", [])]
 )
 async def test_the_tools_status_is_in_the_bots_words(words, shown):
-    assert (await seen(played("chat", Round(end="tool")), tool_status=words)).shown == shown
+    assert (
+        await seen(played("chat", Round(end="tool")), texts=Texts(using_tool=words))
+    ).shown == shown
 
 
 async def test_arguments_that_ran_into_a_tools_name_are_left_out():
@@ -193,7 +195,7 @@ async def test_a_graphs_state_gives_only_what_is_new():
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.booleans())))
 def test_parallel_texts_come_whole_and_apart(steps):
     parts, written, ended = deque(), {}, set()
-    texts = ParallelTexts(Output(parts, ""))
+    texts = ParallelTexts(Output(parts, Texts(), []))
     for number, (writer, ends) in enumerate(steps):
         if writer not in ended:
             written[writer] = written.get(writer, "") + f"{writer}{number}"

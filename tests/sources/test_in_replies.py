@@ -1,6 +1,8 @@
 """A framework's events, through each call that takes a source."""
 
 import asyncio
+from contextlib import nullcontext
+from dataclasses import replace
 
 import pytest
 
@@ -68,6 +70,33 @@ async def test_a_handlers_stream_has_the_bots_words_and_joins_the_history(throug
 async def test_a_bad_end_gets_the_responders_notice(round, expected):
     sent, _, _ = await answered(played("responses", round))
     assert sent == [expected]
+
+
+@pytest.mark.looptime
+@pytest.mark.parametrize("end", ["error", "break", "raised"])
+async def test_a_failure_after_a_tool_does_not_say_to_try_again(end, monkeypatch):
+    # As deployed, where a handler's error becomes an apology.
+    monkeypatch.setattr(
+        "driplet.testing.tester.replace", lambda it, tells_user=0, **kept: replace(it, **kept)
+    )
+    bot = Bot(texts=Texts(using_tool="", error_after_tools="Ya usé {tools}."))
+
+    async def events():
+        for event in played(
+            "responses", Round(end="tool"), Round(end=end.replace("raised", "break"))
+        ):
+            yield event
+        if end == "raised":
+            raise ConnectionError
+
+    @bot.message
+    async def answer(ctx):
+        await ctx.stream(events())
+
+    tester = BotTester(bot)
+    with pytest.raises(ConnectionError) if end == "raised" else nullcontext():
+        await tester.send("Weather?")
+    assert tester.channel.texts == ["Ya usé weather."]
 
 
 @pytest.mark.slow

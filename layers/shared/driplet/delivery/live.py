@@ -73,6 +73,8 @@ class LiveReply:
         self._block = asyncio.timeout(None)
         self._left = asyncio.Event()
         self._result: StreamResult | None = None
+        # The tools that an agent of the author's own has started, which no journal knows of.
+        self.agent_tools: list[str] = []
         # The error that came out of its block.
         self.error: Exception | None = None
 
@@ -229,7 +231,7 @@ class LiveReply:
             await reading.abandon(source)
             return
         else:
-            parts = reading.read(source, tool_status=texts.using_tool)
+            parts = reading.read(source, texts, self.agent_tools)
         async with aclosing(parts):
             in_a_row, yield_at = 0, time.monotonic() + _YIELD_SECONDS
             async for part in parts:

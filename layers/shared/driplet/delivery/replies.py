@@ -46,6 +46,10 @@ class Replies:
         whole = options.changed({"strategy": "buffer", "typing": False})
         return await self.stream([text], whole, in_stream=False)
 
+    @property
+    def agent_tools(self) -> list[str]:
+        return [tool for reply in self._opened for tool in reply.agent_tools]
+
     def cut_short_by(self, error: BaseException) -> bool:
         """Whether this error ended a reply that had said something."""
         return any(reply.error is error and reply.said_something for reply in self._opened)

@@ -9,6 +9,7 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager, aclo
 from typing import Any, Protocol
 
 from driplet.chat.parts import Part, Status
+from driplet.chat.texts import Texts
 from driplet.sources import blocking, runs
 
 # Each is handled here, so a source that yields only these loads no framework's reader.
@@ -31,13 +32,16 @@ Source = (
 )
 
 
-async def read(source: Source, *, tool_status: str = "Using {tool}…") -> AsyncGenerator[Part]:
-    """Closing this generator closes the source.
+async def read(
+    source: Source, texts: Texts | None = None, tools_started: list[str] | None = None
+) -> AsyncGenerator[Part]:
+    """Closing this generator closes the source. An agent's tools are added to `tools_started`.
 
     A framework's events give at most one `Shortfall`, after all their text. When the source
     raises, the text and token counts so far are yielded first, and no `Shortfall`. An
     exception that only repeats a bad end is not raised: that end's `Shortfall` stands for it.
     """
+    tools_started = [] if tools_started is None else tools_started
     decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
     found: deque[Part] = deque()
     events, event_types = None, set[type]()
@@ -54,7 +58,7 @@ async def read(source: Source, *, tool_status: str = "Using {tool}…") -> Async
                     if events is None:
                         from driplet.sources.frameworks.events import Events
 
-                        events = Events(found, tool_status)
+                        events = Events(found, texts or Texts(), tools_started)
                     if not events.read(fragment):
                         events.read_another_kind(fragment)
                     while found:

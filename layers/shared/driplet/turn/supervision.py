@@ -95,5 +95,6 @@ def _state_of(handle: Handle) -> str:
 
 def _apology(handle: Handle, error: BaseException) -> str:
     cut_off = handle.texts.cut_off if handle.replies.cut_short_by(error) else ""
-    apology = handle.texts.apology(handle.journal.tools_with_effect)
+    tools = dict.fromkeys([*handle.journal.tools_with_effect, *handle.replies.agent_tools])
+    apology = handle.texts.apology(list(tools))
     return "\n\n".join(filter(None, (cut_off, apology)))

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable
 
 from driplet.chat.parts import Part
+from driplet.chat.texts import Texts
 from driplet.sources.frameworks.anthropic import Anthropic
 from driplet.sources.frameworks.google import GoogleContent, GoogleInteractions
 from driplet.sources.frameworks.langgraph import LangGraph
@@ -31,8 +32,8 @@ _READERS = (
 class Events:
     """Appends the parts that a stream's events stand for to `parts`."""
 
-    def __init__(self, parts: deque[Part], tool_status: str) -> None:
-        self.output = Output(parts, tool_status)
+    def __init__(self, parts: deque[Part], texts: Texts, tools_started: list[str]) -> None:
+        self.output = Output(parts, texts, tools_started)
         self._readers = [reader(self.output) for reader in _READERS]
         self._packages: set[str] = set()
         self._leaves_request_open = False

@@ -2,9 +2,11 @@
 
 import re
 from collections import deque
+from dataclasses import replace
 from typing import Any, Literal
 
 from driplet.chat.parts import Part, Retraction, Shortfall, Status, Usage
+from driplet.chat.texts import Texts
 from driplet.sources.think_tags import ThinkFilter
 
 # The end reasons of all providers, since a framework passes on those of whichever it calls.
@@ -34,9 +36,10 @@ _ERROR_CODE = re.compile(r"[a-z_]{1,40}")
 
 
 class Output:
-    def __init__(self, parts: deque[Part], tool_status: str) -> None:
+    def __init__(self, parts: deque[Part], texts: Texts, tools_started: list[str]) -> None:
         self.parts = parts
-        self._tool_status = tool_status
+        self._texts = texts
+        self._tools_started = tools_started
         # Only the last round's counts, since an agent may go on after a bad one.
         self._shortfall: Shortfall | None = None
         self._gap = ""
@@ -62,8 +65,12 @@ class Output:
         self._filter, self._in_paragraph, self._asides = ThinkFilter(), False, []
 
     def tool(self, name: str | None) -> None:
-        if self._tool_status and (shown := _TOOL_NAME.match(name or "")):
-            self.parts.append(Status(self._tool_status.replace("{tool}", shown[0]), keep=False))
+        if not (shown := _TOOL_NAME.match(name or "")):
+            return
+        if shown[0] not in self._tools_started:
+            self._tools_started.append(shown[0])
+        if status := self._texts.using_tool:
+            self.parts.append(Status(status.replace("{tool}", shown[0]), keep=False))
 
     def usage(
         self, input_tokens: int | None, output_tokens: int | None, cached: int | None
@@ -99,7 +106,15 @@ class Output:
         self.end_paragraph(whole=not (raised or self._shortfall))
         # An exception has its own notice, and the user needs only one.
         if self._shortfall and not raised:
-            self.parts.append(self._shortfall)
+            self.parts.append(self._with_notice(self._shortfall))
+
+    def _with_notice(self, shortfall: Shortfall) -> Shortfall:
+        """Any tool may have had an effect, so the user must not be told to try again."""
+        has_text = bool(self._gap)
+        failed = shortfall.kind == "error" or (shortfall.kind == "cut_off" and not has_text)
+        if failed and self._tools_started:
+            return replace(shortfall, notice=self._texts.apology(self._tools_started))
+        return shortfall
 
     def _show(self, part: str | Retraction) -> None:
         if isinstance(part, Retraction):
