@@ -222,7 +222,7 @@ async def test_a_context_with_no_room_left_for_an_answer_is_full():
 async def test_what_a_server_refuses_is_left_out_from_then_on(api, reply, gone):
     script = Script(api, reply, [answer(api)], LLM_EFFORT="max", **ELSEWHERE)
     for _ in range(2):
-        await script.run(replace(ASK, temperature=0.2, allow_tools=False))
+        await script.run(replace(ASK, temperature=0.2, allow_tools=False, max_tokens=2048))
     assert [gone in request.content.decode() for request in script.requests] == [True, False, False]
     assert b"Be brief." in script.requests[-1].content
     assert len(script.model.refused) == 1
