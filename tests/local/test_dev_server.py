@@ -136,6 +136,14 @@ def test_chat_prints_only_the_final_text_to_a_pipe(stack, channel):
     assert len(stack.model.requests) == asked + 1
 
 
+def test_chat_sends_a_file_with_its_caption(stack, tmp_path):
+    (file := tmp_path / "día 1.txt").write_text("Bells cost 4.")
+    result = run_chat(stack, "Price?", "--channel", "instagram", "--file", str(file))
+    asked = stack.model.requests[-1].body["messages"][-1]["content"]
+    assert result.exit_code == 0 and "Price?" in result.stdout
+    assert asked.endswith("[contents of the file: día 1.txt]\n> Bells cost 4.")
+
+
 def test_a_terminal_sees_the_draft_before_the_reply_is_finished(stack):
     class Terminal(io.StringIO):
         def write(self, text):

@@ -249,6 +249,16 @@ def test_a_reply_survives_a_crash_an_outage_and_a_429(page, stack, monkeypatch):
     expect(page.locator("[data-name=telegram] li b")).to_contain_text(["503", "429"])
 
 
+def test_the_playground_sends_a_file(page, stack):
+    ask_all(page, stack, "Hello", "telegram")
+    expect(replies(page, "telegram")).to_have_text(["Hello"])
+    with page.expect_file_chooser() as chooser:
+        page.get_by_role("button", name="Attach").click()
+    chooser.value.set_files({"name": "a.txt", "mimeType": "text/plain", "buffer": b"Bells"})
+    expect(page.locator("[data-name=telegram] .log")).to_contain_text("📎 a.txt")
+    expect(replies(page, "telegram").last).to_contain_text("Bells")
+
+
 def test_an_edit_reloads_the_bot_and_a_mistake_shows_in_the_page(page, stack):
     app = Path(stack.settings["DRIPLET_APP"])
     source = app.read_text()

@@ -14,15 +14,21 @@ from driplet.local.views import VIEWS
 
 
 def chat(
-    text: Annotated[str, typer.Argument(help="What to say to the bot.")],
+    text: Annotated[str, typer.Argument(help="What to say to the bot.")] = "",
     channel: Annotated[str, typer.Option(help=f"One of: {', '.join(VIEWS)}.")] = "telegram",
+    file: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="A photo, document or recording to send."),
+    ] = None,
     port: Port = PORT,
     app: App = None,
 ) -> None:
     """Send the bot one message, and watch the reply as a simulated channel shows it."""
     if (channel := channel.lower()) not in VIEWS:
         raise typer.BadParameter(f"choose one of {', '.join(VIEWS)}", param_hint="--channel")
-    if not text.strip():
+    if file and channel == "web":
+        raise typer.BadParameter("the web chat takes no files", param_hint="--file")
+    if not (text.strip() or file):
         raise typer.BadParameter("the message is blank", param_hint="TEXT")
     from rich.console import Console
 
@@ -36,7 +42,7 @@ def chat(
             if app or not offers(url, channel):
                 with Console(stderr=True).status("Starting the local stack"):
                     url = exit.enter_context(_own_server(app))
-            converse(url, channel, text, console)
+            converse(url, channel, text, console, file)
     except (NoReply, SettingError) as error:
         sys.exit(printable(f"Error: {error}"))
 

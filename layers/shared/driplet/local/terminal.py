@@ -4,6 +4,8 @@ import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 import httpx
 from httpx_sse import connect_sse
@@ -58,9 +60,10 @@ def offers(url: str, view: str) -> bool:
     return False
 
 
-def converse(url: str, view: str, text: str, console: Console) -> None:
+def converse(url: str, view: str, text: str, console: Console, file: Path | None = None) -> None:
     """Returns once the turn has ended. Only a terminal gets the previews."""
-    screen, ask = Screen(activity="sent"), _ask_web if view == "web" else _ask_platform
+    screen = Screen(activity="sent")
+    ask = _ask_web if view == "web" else partial(_ask_platform, file=file)
     live = Live(console=console, transient=True, refresh_per_second=20)
     try:
         if console.is_terminal:
@@ -83,9 +86,13 @@ def converse(url: str, view: str, text: str, console: Console) -> None:
         raise NoReply("the turn ended without a reply")
 
 
-def _ask_platform(http: httpx.Client, view: str, text: str) -> Iterator[Screen]:
+def _ask_platform(http: httpx.Client, view: str, text: str, file: Path | None) -> Iterator[Screen]:
     room = f"/playground/rooms/{secrets.token_hex(8)}"
-    _accepted(http.post(f"{room}/{view}/say", json={"text": text}))
+    if file is None:
+        _accepted(http.post(f"{room}/{view}/say", json={"text": text}))
+    else:
+        about = {"name": file.name, "text": text}
+        _accepted(http.post(f"{room}/{view}/attach", params=about, content=file.read_bytes()))
     stopping = _on_interrupt(lambda: http.post(f"{room}/{view}/stop"))
     with stopping, connect_sse(http, "GET", f"{room}/events") as events:
         for pane in (event.json() for event in events.iter_sse()):

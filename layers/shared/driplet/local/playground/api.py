@@ -23,7 +23,7 @@ from driplet.local.simulators import Outage, RateLimit
 from driplet.local.stack import Stack
 from driplet.local.views import VIEWS
 from driplet.runtime import telemetry
-from driplet.runtime.bodies import refusal
+from driplet.runtime.bodies import read_body, refusal
 from driplet.runtime.bot_file import BotFile, BotNotLoaded
 from driplet.runtime.services import Services
 
@@ -37,6 +37,8 @@ FAULTS = {"rate-limit": RateLimit(3), "outage": Outage(4)}
 _FRAME_SECONDS = 0.04
 _BOT_CHECK_SECONDS = 0.5
 _TOKEN_SECONDS = 3600
+# More than a bot reads, so that its notice can be tried too.
+_MAX_UPLOAD_BYTES = 50 * 2**20
 
 
 class Playground:
@@ -114,6 +116,12 @@ class Playground:
             if not text.strip():
                 raise NotDelivered("the message is blank")
             await self._pane(room, view).say(text)
+
+        @app.post("/playground/rooms/{room}/{view}/attach", status_code=204)
+        async def attach(room: str, view: str, name: str, request: Request, text: str = "") -> None:
+            if (data := await read_body(request, _MAX_UPLOAD_BYTES)) is None:
+                raise NotDelivered(f"the file is over {_MAX_UPLOAD_BYTES // 2**20} MiB")
+            await self._pane(room, view).attach(data, name, text)
 
         @app.post("/playground/rooms/{room}/{view}/stop", status_code=204)
         async def stop(room: str, view: str) -> None:

@@ -3,11 +3,16 @@
 import asyncio
 import json
 import time
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+from driplet.chat.attachment import PHOTO_TYPES
 from driplet.chat.incoming import Message as Asked
 from driplet.chat.incoming import StopPress
 from driplet.local.simulators import Call, Chat, Message, Webhook
+from driplet.local.simulators.markup import plain
+from driplet.local.simulators.uploads import media_type_of
 from driplet.local.stack import Stack
 from driplet.runtime.services import Services
 from driplet.store.inbox import head_key, waiting_entries
@@ -39,10 +44,29 @@ class Pane:
         return bool(self._turns)
 
     async def say(self, text: str) -> None:
+        await self._send(lambda: self.chat.say(text))
+
+    async def attach(self, data: bytes, name: str, caption: str) -> None:
+        """As an app would send it: a picture as a photo, and Ogg audio as a voice note."""
+        chat, media_type = self.chat, media_type_of(name)
+
+        def send() -> Webhook:
+            if media_type == "audio/ogg" and not caption:
+                webhook = chat.send_voice(data)
+            elif media_type in PHOTO_TYPES:
+                webhook = chat.send_photo(data, caption)
+            else:
+                webhook = chat.send_file(data, name, caption)
+            chat.said[-1] = replace(chat.said[-1], runs=plain(f"📎 {name}\n{caption}".strip()))
+            return webhook
+
+        await self._send(send)
+
+    async def _send(self, act: Callable[[], Webhook]) -> None:
         if not self.busy:
             self._asked_at, self._first_call, self._marks = time.time(), len(self.chat.calls), []
         try:
-            webhook = self.chat.say(text)
+            webhook = act()
         except ValueError as error:
             raise NotDelivered(str(error)) from None
         delivery = asyncio.create_task(self._deliver(webhook, "message"))

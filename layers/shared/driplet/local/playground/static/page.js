@@ -19,8 +19,9 @@ const platforms = () => shown().filter((pane) => pane instanceof PlatformPane);
 let waitingFault;
 
 async function post(path, body) {
-  const headers = { "content-type": "application/json" };
-  const options = { method: "POST", headers, body: JSON.stringify(body) };
+  const isFile = body instanceof File;
+  const headers = { "content-type": isFile ? "application/octet-stream" : "application/json" };
+  const options = { method: "POST", headers, body: isFile ? body : JSON.stringify(body) };
   try {
     const response = await fetch(`/playground/rooms/${room}/${path}`, options);
     if (!response.ok) tell(`Not sent: ${(await response.json()).error}`);
@@ -111,6 +112,17 @@ byId("ask").onsubmit = (event) => {
   event.preventDefault();
   if (input.value.trim()) ask(input.value);
   input.value = "";
+};
+byId("attach").onclick = () => byId("file").click();
+byId("file").onchange = ({ target }) => {
+  const [file] = target.files, input = byId("ask").elements[0];
+  if (!file) return;
+  const about = new URLSearchParams({ name: file.name, text: input.value });
+  tell(platforms().length ? "" : "The web chat takes no files. Pick a chat app first.");
+  for (const [name, pane] of panes) {
+    if (platforms().includes(pane)) post(`${name}/attach?${about}`, file);
+  }
+  input.value = target.value = "";
 };
 for (const button of byId("samples").querySelectorAll("button")) {
   button.onclick = () => ask(button.textContent);
