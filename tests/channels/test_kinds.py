@@ -169,6 +169,7 @@ KINDS = [
     (attached("audio", url="u"), "[voice]"),
     (attached("video", url="u"), "[video]"),
     (attached("file", url="https://cdn.fbsbx.com/v/a%20b.pdf?oh=1"), "[document: a b.pdf]"),
+    (attached("file", url="https://cdn.fbsbx.com/v/a.png?oh=1"), "[photo: a.png]"),
     (attached("image", url="u", sticker_id=369239263222822), "[sticker: 👍]"),
     (attached("sticker", url="u", sticker_id=5), "[sticker]"),
     (attached("story_mention", url="u"), "[mentioned you in their story]"),

@@ -1,5 +1,6 @@
 """What a Messenger or Instagram event shows: its words, its files, and the rest put into words."""
 
+import mimetypes
 from dataclasses import replace
 from urllib.parse import unquote
 
@@ -64,7 +65,7 @@ def _file(attached: Json) -> Attachment | None:
     if kind not in _FILES or attached["payload"]["sticker_id"]:
         return None
     name = unquote(url.partition("?")[0].rpartition("/")[2]) if kind == "file" else ""
-    return attachment(_FILES[kind], "", name, url)
+    return attachment(_FILES[kind], (name and mimetypes.guess_type(name)[0]) or "", name, url)
 
 
 def _detail(attached: Json, text: str) -> str:
