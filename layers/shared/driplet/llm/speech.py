@@ -78,7 +78,7 @@ def open_transcriber(
 ) -> Transcriber | None:
     """The one that the STT_* settings name, or None without STT_MODEL."""
     model, base_url, key = (
-        settings.get(f"STT_{name}", "").strip() for name in ("MODEL", "BASE_URL", "API_KEY")
+        settings.get(name, "").strip() for name in ("STT_MODEL", "STT_BASE_URL", "STT_API_KEY")
     )
     if not model:
         return None
