@@ -1,6 +1,7 @@
 """A format and its limits: writes a Document, and says whether it fits one message."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal, get_args
 
 from driplet.text import telegram
@@ -41,7 +42,7 @@ class Layout:
 
     def write(self, document: Document, cursor: str = "") -> Written:
         cursor = sendable(cursor)
-        written = self._write(document, cursor)
+        written = _write_once(self, document.text, document.spans, cursor)
         if self.format in DIALECTS and self._load(written) > 1:
             # Where markup leaves no room for even one character, the text goes without it.
             first = document.slice(0, len(first_grapheme(document.text)))
@@ -95,6 +96,12 @@ class Layout:
             loads.append(len(text) / telegram.MOST_RICH_CHARS)
             loads.append(telegram.count_blocks(written.rich["blocks"]) / telegram.MOST_RICH_BLOCKS)
         return max(loads)
+
+
+@lru_cache(maxsize=4)
+def _write_once(layout: Layout, text: str, spans: tuple[Span, ...], cursor: str) -> Written:
+    """A preview is measured for overflow, measured to be cut, and then sent."""
+    return layout._write(Document(text, spans), cursor)
 
 
 def _require_room(name: str, value: object, least: int) -> None:
