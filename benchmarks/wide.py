@@ -63,7 +63,7 @@ async def web(options: Namespace, report: Report) -> None:
     async with open_rig() as rig, httpx.AsyncClient(timeout=60, trust_env=False) as http:
         claims = {"sub": "reader", "exp": time.time() + 900}
         http.base_url = httpx.URL(url)
-        token = jwt.encode(claims, rig.settings["WEB_TOKEN_SECRET"])
+        token = jwt.encode(claims, jwt.Key.load(rig.settings["WEB_TOKEN_SECRET"], "HS256"))
         http.headers["authorization"] = f"Bearer {token}"
         with listener, LOG.open("a") as log:
             server = subprocess.Popen(

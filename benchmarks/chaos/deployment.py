@@ -95,7 +95,8 @@ class Deployment:
         return answer["statusCode"]
 
     async def call_web(self, user: str, path: str, body: Any = None) -> AsyncIterator[Any]:
-        token = jwt.encode({"sub": user, "exp": int(time.time()) + 900}, self._web_secret)
+        key = jwt.Key.load(self._web_secret, "HS256")
+        token = jwt.encode({"sub": user, "exp": int(time.time()) + 900}, key)
         scope = {
             "type": "http",
             "method": "GET" if body is None else "POST",
