@@ -41,7 +41,7 @@ def test_discord_gets_the_endpoint_and_slash_commands(owner, stack):
     code, output = owner.run("connect", "discord", typed=f"{sim.bot_token}\n")
     assert (code, sim.endpoint_url) == (0, f"{API}/webhooks/discord")
     required = {c["name"]: [option["required"] for option in c["options"]] for c in sim.commands}
-    assert required == {"ask": [True], "play": [False], "start": [], "reset": [], "stop": []}
+    assert required == {"ask": [True, False], "play": [False], "start": [], "reset": [], "stop": []}
     assert sim.bot_token not in output
     assert discord_allows_direct_messages(re.search(r"1\. .*(https://\S+)", output)[1])
 

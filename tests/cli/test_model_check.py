@@ -72,6 +72,7 @@ def test_the_doctor_uses_the_projects_bot_or_says_that_it_could_not(owner, stack
     app = Path("functions/bot.py")
     app.write_text(app.read_text().replace("with_ai()", "with_ai(persona='Sell bikes.')"))
     assert "ok    model: demo answered" in owner.run("doctor")[1]
-    assert stack.model.requests[-1].body["messages"][0]["content"] == "Sell bikes."
+    own, _deployed = stack.model.requests[-2:]
+    assert own.body["messages"][0]["content"] == "Sell bikes."
     app.write_text("import only_in_the_layer")
     assert "did not load here (ModuleNotFoundError)" in owner.run("doctor")[1]

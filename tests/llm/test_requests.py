@@ -94,7 +94,7 @@ async def test_an_untidy_history_is_accepted(api):
 )
 async def test_each_server_gets_the_cap_it_obeys(api, base_url, url, caps):
     request, body = await sent(api, LLM_BASE_URL=base_url)
-    assert (request.url, {name for name in body if body[name] == 2048}) == (url, caps)
+    assert (request.url, {name for name in body if body[name] == 8192}) == (url, caps)
 
 
 @pytest.mark.parametrize(
@@ -138,7 +138,7 @@ async def test_effort_is_sent_in_each_apis_words_and_only_if_set(api, effort, fi
 async def test_extra_adds_and_removes_fields_and_keeps_the_cap():
     extra = {"inferenceConfig": {"topP": 0.5}}
     _, body = await sent(Bedrock(), replace(HELLO, temperature=0, extra=extra))
-    assert body["inferenceConfig"] == {"maxTokens": 2048, "temperature": 0, "topP": 0.5}
+    assert body["inferenceConfig"] == {"maxTokens": 8192, "temperature": 0, "topP": 0.5}
     _, body = await sent(OpenAI(), replace(HELLO, model="big", extra={"stream_options": None}))
     assert body["model"] == "big"
     assert "stream_options" not in body

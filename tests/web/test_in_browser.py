@@ -210,14 +210,14 @@ def replies(page, view):
 
 
 def test_one_message_is_answered_side_by_side_each_in_its_own_way(page, stack):
-    ask_all(page, stack, "One <b>.| Two.")
-    expect(page.locator("[data-name=telegram] .draft .text")).to_contain_text("One <b>.")
-    expect(replies(page, "telegram-group")).to_have_text("One <b>.")
+    ask_all(page, stack, "One <xmp>.| Two.")
+    expect(page.locator("[data-name=telegram] .draft .text")).to_contain_text("One <xmp>.")
+    expect(replies(page, "telegram-group")).to_have_text("One <xmp>.")
     expect(page.locator("[data-name=whatsapp] .message.typing")).to_be_visible()
-    expect(replies(page, "web")).to_have_text("One <b>.")
+    expect(replies(page, "web")).to_have_text("One <xmp>.")
     stack.model.released = True
     for view in ("telegram", "telegram-group", "whatsapp", "web"):
-        expect(replies(page, view)).to_have_text(["One <b>. Two."])
+        expect(replies(page, view)).to_have_text(["One <xmp>. Two."])
     expect(page.get_by_label("Telegram group timeline")).to_contain_text("editMessageText200")
     page.get_by_role("button", name="Slack").click()
     expect(page.get_by_role("region", name="Slack")).to_contain_text("real credentials")

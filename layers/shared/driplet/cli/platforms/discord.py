@@ -14,7 +14,7 @@ from driplet.cli.findings import Caution
 from driplet.cli.platforms.base import Setup, commands_of
 from driplet.cli.problem import Problem
 
-_STRING_OPTION = 3
+_STRING_OPTION, _ATTACHMENT_OPTION = 3, 11
 # Without `bot`, the application is no member of the server, and nobody can write to it directly.
 _INVITATION = "https://discord.com/oauth2/authorize?client_id={}&scope=bot+applications.commands"
 
@@ -81,4 +81,6 @@ class DiscordSetup(Setup):
 def _slash_command(name: str, description: str) -> dict[str, Any]:
     prompt = {"type": _STRING_OPTION, "name": "prompt", "description": "Your text"}
     options = [] if name in ("start", "stop", "reset") else [prompt | {"required": name == "ask"}]
+    file = {"type": _ATTACHMENT_OPTION, "name": "file", "description": "A photo or document"}
+    options += [file | {"required": False}] if name == "ask" else []
     return {"name": name, "description": description, "options": options}
