@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from driplet.llm import AIError, ChatMessage, Request, ToolCall, ToolSpec, open_model
-from driplet.llm.plan import Lessons, Plan
+from driplet.llm.plan import Lessons, RequestPlan
 from driplet.llm.turns import arguments_of, turns_of
 from tests.llm.streams import HELLO, KEY, Anthropic, Bedrock, OpenAI, Responses, Script, answer
 
@@ -30,7 +30,7 @@ async def sent(api, request=HELLO, **settings):
 
 
 def turns_for(history, tools=(TOOL,), state_from="m"):
-    return turns_of(Plan(Request(history, tools=tools), "m", "", Lessons()), state_from)[1]
+    return turns_of(RequestPlan(Request(history, tools=tools), "m", "", Lessons()), state_from)[1]
 
 
 @given(st.lists(messages), st.sampled_from([(), (TOOL,)]))

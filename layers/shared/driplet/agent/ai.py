@@ -12,13 +12,13 @@ from driplet.chat.parts import Retraction
 from driplet.delivery.fingerprints import digest
 from driplet.delivery.live import ResumableSource
 from driplet.llm import AIError, ChatMessage, Request
-from driplet.turn.handle import Handle
+from driplet.turn.access import TurnAccess
 
 
 class Completion(ResumableSource):
     """The model's answer to one request."""
 
-    def __init__(self, request: Request, turn: Handle, assistant: Assistant) -> None:
+    def __init__(self, request: Request, turn: TurnAccess, assistant: Assistant) -> None:
         self.request = request
         self._turn = turn
         self._assistant = assistant
@@ -46,7 +46,9 @@ class Completion(ResumableSource):
 
 
 class AI:
-    def __init__(self, turn: Handle, assistant: Assistant, toolbox: Toolbox, ctx: object) -> None:
+    def __init__(
+        self, turn: TurnAccess, assistant: Assistant, toolbox: Toolbox, ctx: object
+    ) -> None:
         self._turn = turn
         self._assistant = assistant
         self._toolbox = toolbox

@@ -23,7 +23,7 @@ from driplet.chat.parts import Notice, Part, Shortfall, Status
 from driplet.delivery.live import ResumableSource
 from driplet.delivery.results import StreamResult
 from driplet.llm import AIError, ContextFullError, ImagesRefusedError, Request
-from driplet.turn.handle import Handle
+from driplet.turn.access import TurnAccess
 from driplet.turn.journal import ModelRound, ToolResult, ToolUse
 from driplet.turn.transcript import as_question
 
@@ -33,7 +33,9 @@ _MAX_CALLS_PER_ROUND = 16
 
 
 class Responder(ResumableSource):
-    def __init__(self, turn: Handle, assistant: Assistant, toolbox: Toolbox, ctx: object) -> None:
+    def __init__(
+        self, turn: TurnAccess, assistant: Assistant, toolbox: Toolbox, ctx: object
+    ) -> None:
         """`ctx` is only handed on, to tools and to the `context` function."""
         self._turn = turn
         self._assistant = assistant

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from driplet.agent.assistant import Assistant
 from driplet.chat.parts import Part, Retraction, Shortfall, Usage
 from driplet.llm import ChatMessage, End, Request, Retract, Text, ToolCall, hide_reasoning
-from driplet.turn.handle import Handle
+from driplet.turn.access import TurnAccess
 from driplet.turn.journal import ModelRound
 
 _GO_ON = (
@@ -29,7 +29,7 @@ class Round:
         return "".join(self.tokens)
 
     async def ask(
-        self, request: Request, turn: Handle, assistant: Assistant, gap: str = ""
+        self, request: Request, turn: TurnAccess, assistant: Assistant, gap: str = ""
     ) -> AsyncGenerator[str | Retraction]:
         """`gap` goes before the first token."""
         events = turn.surroundings.model().stream(request)
@@ -55,7 +55,9 @@ def going_on_from(delivered: str) -> Sequence[ChatMessage]:
     return [ChatMessage("assistant", delivered), ChatMessage("user", _GO_ON)] if delivered else []
 
 
-async def said_once(turn: Handle, name: str, parts: AsyncGenerator[Part]) -> AsyncGenerator[Part]:
+async def said_once(
+    turn: TurnAccess, name: str, parts: AsyncGenerator[Part]
+) -> AsyncGenerator[Part]:
     """For a handler that reads an answer by itself: a rerun gets the same words, not new ones."""
     if (earlier := turn.journal.rounds.get(name)) is not None:
         yield earlier.text

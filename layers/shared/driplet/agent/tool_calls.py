@@ -9,7 +9,7 @@ from itertools import groupby
 
 from driplet.agent.tools import Caller, Tool, ToolError
 from driplet.chat.parts import Merge, Status
-from driplet.turn.handle import Handle
+from driplet.turn.access import TurnAccess
 from driplet.turn.journal import ModelRound, StepStarted, ToolResult, ToolUse
 from driplet.turn.steps import Interrupted
 from driplet.turn.transcript import UNKNOWN_OUTCOME
@@ -25,7 +25,7 @@ _CUT = "\n[The rest of this result is left out.]"
 
 
 class ToolCalls:
-    def __init__(self, tools: Mapping[str, Tool], turn: Handle, ctx: object) -> None:
+    def __init__(self, tools: Mapping[str, Tool], turn: TurnAccess, ctx: object) -> None:
         self._tools = tools
         self._turn = turn
         self._ctx = ctx

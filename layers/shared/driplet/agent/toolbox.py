@@ -7,7 +7,7 @@ from typing import Protocol
 
 from driplet.agent.tools import Caller, Tool, ToolError
 from driplet.llm import ToolSpec
-from driplet.turn.handle import Handle
+from driplet.turn.access import TurnAccess
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ class ToolServer(Protocol):
 
 class Toolbox:
     def __init__(
-        self, functions: Mapping[str, Tool], servers: Sequence[ToolServer], turn: Handle
+        self, functions: Mapping[str, Tool], servers: Sequence[ToolServer], turn: TurnAccess
     ) -> None:
         self._functions = functions
         self._servers = servers

@@ -14,7 +14,7 @@ from driplet.delivery.live import LiveReply
 from driplet.delivery.options import OptionsOrKeywords, StreamOptions, after_two_takes, then_takes
 from driplet.delivery.results import StreamResult
 from driplet.sources.reading import Source
-from driplet.turn.handle import Handle
+from driplet.turn.access import TurnAccess
 from driplet.turn.report import as_messages
 from driplet.turn.transcript import Line, as_question
 
@@ -36,7 +36,7 @@ class BotSetup(Protocol):
 
 
 class Context:
-    def __init__(self, bot: BotSetup, turn: Handle, match: re.Match[str] | None = None) -> None:
+    def __init__(self, bot: BotSetup, turn: TurnAccess, match: re.Match[str] | None = None) -> None:
         self.bot = bot
         # Set for a `when` handler.
         self.match = match

@@ -14,7 +14,8 @@ from driplet.chat.incoming import Event, Message
 from driplet.chat.texts import Texts, Translations
 from driplet.delivery.hooks import Hook
 from driplet.delivery.options import of_type, then_takes
-from driplet.turn.handle import Handle, Plan
+from driplet.turn.access import TurnAccess
+from driplet.turn.plan import Plan
 from driplet.turn.report import AfterTurn
 
 Handler = Callable[[Context], Awaitable[object]]
@@ -177,7 +178,7 @@ class Bot:
     def plan(self, event: Event) -> Plan:
         route, match = self.route(event) if isinstance(event, Message) else (None, None)
 
-        async def handle(turn: Handle) -> None:
+        async def handle(turn: TurnAccess) -> None:
             if route is not None:
                 await route.handler(Context(self, turn, match))
 

@@ -59,7 +59,7 @@ API_URL = "https://discord.com/api/v10"
 HEADERS = {"User-Agent": "DiscordBot (driplet, 1)"}
 
 
-class Discord:
+class DiscordChannel:
     def __init__(self, settings: Mapping[str, str], http: Http) -> None:
         self._http = http
         self._url = calls.base_url(settings, "DISCORD_API_URL", API_URL)

@@ -18,7 +18,7 @@ _TAG_START = "driplet:"
 _FILE_HOSTS = ("fbcdn.net", "fbsbx.com", "cdninstagram.com")
 
 
-class Messenger(MetaChannel):
+class MessengerChannel(MetaChannel):
     title = "Messenger"
     token_setting = "MESSENGER_ACCESS_TOKEN"
     subject = "page"
@@ -70,7 +70,7 @@ class Messenger(MetaChannel):
         return await hosts.read(source, max_bytes)
 
 
-class Instagram(Messenger):
+class InstagramChannel(MessengerChannel):
     title = "Instagram"
     token_setting = "INSTAGRAM_ACCESS_TOKEN"
     subject = "instagram"
@@ -78,7 +78,7 @@ class Instagram(Messenger):
     default_url = "https://graph.instagram.com"
     secret_setting = "INSTAGRAM_APP_SECRET"
     capabilities = replace(
-        Messenger.capabilities,
+        MessengerChannel.capabilities,
         max_text_length=1000,
         max_text_bytes=1000,
         reports_sends=False,  # Its echoes carry no metadata.
@@ -86,7 +86,7 @@ class Instagram(Messenger):
 
 
 class MessengerChat:
-    def __init__(self, channel: Messenger, user: str) -> None:
+    def __init__(self, channel: MessengerChannel, user: str) -> None:
         self.capabilities = channel.capabilities
         self._channel = channel
         self._recipient = {"recipient": {"id": user}}

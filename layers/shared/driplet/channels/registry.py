@@ -26,12 +26,14 @@ class Platform(NamedTuple):
 
 _META = ("META_APP_SECRET", "META_VERIFY_TOKEN")
 PLATFORMS = {
-    "telegram": Platform("telegram:Telegram", ("TELEGRAM_BOT_TOKEN", "TELEGRAM_WEBHOOK_SECRET")),
-    "whatsapp": Platform("whatsapp:WhatsApp", ("WHATSAPP_ACCESS_TOKEN", *_META)),
-    "messenger": Platform("messenger:Messenger", ("MESSENGER_ACCESS_TOKEN", *_META)),
-    "instagram": Platform("messenger:Instagram", ("INSTAGRAM_ACCESS_TOKEN", *_META)),
-    "discord": Platform("discord:Discord", ("DISCORD_PUBLIC_KEY",), redelivers=False),
-    "slack": Platform("slack:Slack", ("SLACK_BOT_TOKEN", "SLACK_SIGNING_SECRET")),
+    "telegram": Platform(
+        "telegram:TelegramChannel", ("TELEGRAM_BOT_TOKEN", "TELEGRAM_WEBHOOK_SECRET")
+    ),
+    "whatsapp": Platform("whatsapp:WhatsAppChannel", ("WHATSAPP_ACCESS_TOKEN", *_META)),
+    "messenger": Platform("messenger:MessengerChannel", ("MESSENGER_ACCESS_TOKEN", *_META)),
+    "instagram": Platform("messenger:InstagramChannel", ("INSTAGRAM_ACCESS_TOKEN", *_META)),
+    "discord": Platform("discord:DiscordChannel", ("DISCORD_PUBLIC_KEY",), redelivers=False),
+    "slack": Platform("slack:SlackChannel", ("SLACK_BOT_TOKEN", "SLACK_SIGNING_SECRET")),
 }
 
 

@@ -53,7 +53,7 @@ _CHAT_REFUSED = re.compile(
 )
 
 
-class Slack:
+class SlackChannel:
     def __init__(self, settings: Mapping[str, str], http: Http) -> None:
         self._http = http
         self._url = calls.base_url(settings, "SLACK_API_URL", "https://slack.com/api")
@@ -127,7 +127,7 @@ class SlackThread:
         ),
     )
 
-    def __init__(self, slack: Slack, route: Mapping[str, Any]) -> None:
+    def __init__(self, slack: SlackChannel, route: Mapping[str, Any]) -> None:
         self._slack = slack
         self._channel = route["channel"]
         self._thread = route["thread"]

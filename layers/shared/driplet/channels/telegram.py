@@ -49,7 +49,7 @@ _WEBHOOK_PATIENCE = 5.0
 _QUOTATION = re.compile(r"(?s) ['\"].*")
 
 
-class Telegram:
+class TelegramChannel:
     def __init__(self, settings: Mapping[str, str], http: Http) -> None:
         self._http = http
         self._url = calls.base_url(settings, "TELEGRAM_API_URL", "https://api.telegram.org")

@@ -18,7 +18,7 @@ _GROUP = "group/"
 _FILE_HOSTS = ("fbsbx.com", "fbcdn.net")
 
 
-class WhatsApp(MetaChannel):
+class WhatsAppChannel(MetaChannel):
     title = "WhatsApp"
     token_setting = "WHATSAPP_ACCESS_TOKEN"
     subject = "whatsapp_business_account"
@@ -63,7 +63,7 @@ class WhatsAppChat:
         limits=(CallLimit(40, 240, ("send",)),),
     )
 
-    def __init__(self, channel: WhatsApp, address: Address) -> None:
+    def __init__(self, channel: WhatsAppChannel, address: Address) -> None:
         self._channel = channel
         self._address = address
 

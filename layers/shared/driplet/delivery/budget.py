@@ -31,7 +31,7 @@ class LedgerStore(Protocol):
         """Store it if it follows the stored revision. If not, return the stored one."""
 
 
-class MemoryLedgerStore:
+class InMemoryLedgerStore:
     """For a chat that only this process talks to."""
 
     def __init__(self) -> None:

@@ -151,7 +151,7 @@ class Doubted:
 
 
 @dataclass(frozen=True)
-class Refusal:
+class ChatRefused:
     """The chat takes nothing more."""
 
     reason: str
@@ -170,7 +170,7 @@ DeliveryRecord = (
     | Unconfirmed
     | GivenUp
     | Doubted
-    | Refusal
+    | ChatRefused
 )
 
 
@@ -213,7 +213,7 @@ class Progress:
         self.replies: defaultdict[str, ReplyProgress] = defaultdict(ReplyProgress)
         self.outbox: deque[Piece] = deque()
         self.new_messages = 0
-        self.refusal: Refusal | None = None
+        self.refusal: ChatRefused | None = None
         # The copies of the next new message that may already have arrived.
         self.unconfirmed: list[Unconfirmed] = []
         self.sending = False
@@ -289,7 +289,7 @@ class Progress:
                 self.given_up += 1
             case Doubted(message_id):
                 self.doubted.add(message_id)
-            case Refusal():
+            case ChatRefused():
                 self.refusal = record
                 self.outbox.clear()
 

@@ -11,7 +11,7 @@ from itertools import count
 from typing import Any
 
 from driplet.chat.target import StreamTarget, optional_methods
-from driplet.delivery.budget import Budget, MemoryLedgerStore
+from driplet.delivery.budget import Budget, InMemoryLedgerStore
 from driplet.delivery.driver import Driver
 from driplet.delivery.live import Outlet
 from driplet.delivery.names import Names
@@ -26,11 +26,11 @@ from driplet.delivery.writer import Writer
 from driplet.sources.reading import Source
 
 # By id(target), because a target need not be hashable.
-_by_target: dict[int, MemoryLedgerStore] = {}
+_by_target: dict[int, InMemoryLedgerStore] = {}
 # An entry lives while a stream uses it, or `_kept` holds it.
-_by_key: weakref.WeakValueDictionary[Hashable, MemoryLedgerStore] = weakref.WeakValueDictionary()
+_by_key: weakref.WeakValueDictionary[Hashable, InMemoryLedgerStore] = weakref.WeakValueDictionary()
 # A heap, by the time until which each may still hold back a call.
-_kept: list[tuple[float, int, MemoryLedgerStore]] = []
+_kept: list[tuple[float, int, InMemoryLedgerStore]] = []
 _tie_breakers = count()
 # A synchronous bot runs a loop in each of its threads.
 _lock = threading.Lock()
@@ -58,12 +58,12 @@ async def stream_text(
                 task.add_done_callback(_rewriting.discard)
 
 
-def ledger_store_of(target: StreamTarget) -> MemoryLedgerStore:
+def ledger_store_of(target: StreamTarget) -> InMemoryLedgerStore:
     """The same for targets with equal `budget_key`s. Without one, the same for one object."""
     with _lock:
         if (key := getattr(target, "budget_key", None)) is not None:
-            return _by_key.setdefault(key, MemoryLedgerStore())
-        store = _by_target.get(id(target)) or MemoryLedgerStore()
+            return _by_key.setdefault(key, InMemoryLedgerStore())
+        store = _by_target.get(id(target)) or InMemoryLedgerStore()
         if id(target) not in _by_target:
             with suppress(TypeError):  # With __slots__, there is no telling when the id is reused.
                 weakref.finalize(target, _by_target.pop, id(target))
@@ -71,7 +71,7 @@ def ledger_store_of(target: StreamTarget) -> MemoryLedgerStore:
         return store
 
 
-def _keep_for_next_stream(store: MemoryLedgerStore, budget: Budget) -> None:
+def _keep_for_next_stream(store: InMemoryLedgerStore, budget: Budget) -> None:
     """Also lets go of the ledgers that no longer limit anything."""
     now, window = budget.clock(), max((limit.seconds for limit in budget.limits), default=0.0)
     until = max(now + window + 1, budget.ledger.paused_until)

@@ -374,7 +374,7 @@ class Delivery:
                 self._delivered(replace(call, message=None), None)
             case Remedy.END_TURN:
                 self.refusal_error = error
-                self._record(records.Refusal(str(error), isinstance(error, RefusedByUser)))
+                self._record(records.ChatRefused(str(error), isinstance(error, RefusedByUser)))
         self._note_not_sent()
         return remedy
 

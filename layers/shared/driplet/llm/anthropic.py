@@ -9,8 +9,8 @@ from driplet.llm.answer import Answer, Json
 from driplet.llm.base import EndReason, ToolCall
 from driplet.llm.caching import cache_marks
 from driplet.llm.failures import Failure, stream_failure
-from driplet.llm.plan import Plan
-from driplet.llm.turns import Turn, arguments_of, result_text, turns_of
+from driplet.llm.plan import RequestPlan
+from driplet.llm.turns import RoleRun, arguments_of, result_text, turns_of
 from driplet.llm.wire import WireFormat, merge, post, sse_frames
 
 CLAUDE_EFFORTS = ("low", "medium", "high", "xhigh", "max")
@@ -35,7 +35,7 @@ class Wire(WireFormat):
             self._headers["x-api-key"] = key
         self._base_url = base_url or "https://api.anthropic.com"
 
-    async def encode(self, plan: Plan) -> httpx.Request:
+    async def encode(self, plan: RequestPlan) -> httpx.Request:
         request = plan.request
         # Claude takes a message with a result in it for part of the tool loop before.
         system, turns = turns_of(plan, self.source(plan), results_alone=True)
@@ -101,7 +101,7 @@ class Wire(WireFormat):
         return ""
 
 
-def thinking_setting(plan: Plan) -> Json | None:
+def thinking_setting(plan: RequestPlan) -> Json | None:
     thinks = plan.thinks()
     return None if thinks is None else {"type": "adaptive" if thinks else "disabled"}
 
@@ -130,7 +130,7 @@ def _count(usage: Json | None, answer: Answer) -> None:
         )
 
 
-def _blocks(turn: Turn) -> Iterator[Json]:
+def _blocks(turn: RoleRun) -> Iterator[Json]:
     for result in turn.results:
         yield {
             "type": "tool_result",

@@ -22,8 +22,8 @@ from driplet.llm.anthropic import CLAUDE_EFFORTS, thinking_setting
 from driplet.llm.base import EndReason, ToolCall, ToolSpec
 from driplet.llm.caching import cache_marks
 from driplet.llm.failures import Failure, stream_failure
-from driplet.llm.plan import Plan
-from driplet.llm.turns import Turn, arguments_of, forbid_calls, result_text, turns_of
+from driplet.llm.plan import RequestPlan
+from driplet.llm.turns import RoleRun, arguments_of, forbid_calls, result_text, turns_of
 from driplet.llm.wire import WireFormat, merge
 
 _REASONS: dict[str, EndReason] = {
@@ -64,7 +64,7 @@ class Wire(WireFormat):
         client.meta.events.register("before-send.bedrock-runtime.ConverseStream", _intercept)
         return client
 
-    async def encode(self, plan: Plan) -> httpx.Request:
+    async def encode(self, plan: RequestPlan) -> httpx.Request:
         request = plan.request
         system, turns = turns_of(plan, self.source(plan), results_alone=True)
         # Converse has no tool choice that forbids calls.
@@ -152,7 +152,7 @@ def _tool(tool: ToolSpec) -> Json:
     return {"toolSpec": merge(spec, {"description": tool.description or None})}
 
 
-def _blocks(turn: Turn) -> Iterator[Json]:
+def _blocks(turn: RoleRun) -> Iterator[Json]:
     for result in turn.results:
         content = [{"text": result_text(result)}]
         yield {"toolResult": {"toolUseId": result.tool_call_id, "content": content}}

@@ -7,8 +7,8 @@ Providers take four marks: the system prompt's, and three here.
 
 from dataclasses import dataclass
 
-from driplet.llm.plan import Plan
-from driplet.llm.turns import Turn
+from driplet.llm.plan import RequestPlan
+from driplet.llm.turns import RoleRun
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Marks:
     turns: frozenset[int] = frozenset()
 
 
-def cache_marks(plan: Plan, turns: list[Turn], *, questions_only: bool = False) -> Marks:
+def cache_marks(plan: RequestPlan, turns: list[RoleRun], *, questions_only: bool = False) -> Marks:
     """`questions_only` moves each mark back to a user's message, as OpenAI's APIs need."""
     request, last = plan.request, len(turns) - 1
     has_next_turn = request.stable_messages is not None

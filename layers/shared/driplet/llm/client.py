@@ -19,8 +19,8 @@ from driplet.llm.errors import (
     ImagesRefusedError,
 )
 from driplet.llm.failures import Failure, http_failure
-from driplet.llm.plan import SMALLEST_CAP, Lessons, Plan
-from driplet.llm.reader import Reader, read_complaint
+from driplet.llm.plan import SMALLEST_CAP, Lessons, RequestPlan
+from driplet.llm.reader import ResponseReader, read_complaint
 from driplet.llm.reasoning import AnswerWatch
 from driplet.llm.wire import WireFormat
 
@@ -60,7 +60,10 @@ class Client:
     async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
         model = request.model or self._model
         lessons = self._lessons[model]
-        plan, retries = Plan(request, model, self._effort, lessons), _Retries(request.patience)
+        plan, retries = (
+            RequestPlan(request, model, self._effort, lessons),
+            _Retries(request.patience),
+        )
         # The end of an attempt that was all reasoning.
         wasted: End | None = None
         while True:
@@ -69,7 +72,7 @@ class Client:
             watch, reader = AnswerWatch(hold=lessons.starts_in_reasoning), None
             try:
                 async with asyncio.timeout(request.timeout):
-                    reader = Reader(wire, await self._send(wire, plan, retries.count))
+                    reader = ResponseReader(wire, await self._send(wire, plan, retries.count))
                 async with aclosing(_texts(reader, watch, request.timeout)) as texts:
                     async for text in texts:
                         yield text
@@ -106,7 +109,7 @@ class Client:
             if watch.passed_text:
                 yield Retract()
 
-    async def _send(self, wire: WireFormat, plan: Plan, retries: int) -> httpx.Response:
+    async def _send(self, wire: WireFormat, plan: RequestPlan, retries: int) -> httpx.Response:
         outgoing = await wire.encode(plan)
         outgoing.extensions["timeout"] = httpx.Timeout(None, connect=CONNECT_TIMEOUT).as_dict()
         try:
@@ -150,7 +153,9 @@ class _Retries:
         return True
 
 
-async def _texts(reader: Reader, watch: AnswerWatch, timeout: float) -> AsyncGenerator[Text, None]:
+async def _texts(
+    reader: ResponseReader, watch: AnswerWatch, timeout: float
+) -> AsyncGenerator[Text, None]:
     try:
         while text := await reader.next_text(timeout):
             if text := watch.feed(text):
@@ -171,7 +176,7 @@ def _error(failure: Failure, request: Request, what: str) -> AIError:
     return AIError(what)
 
 
-def _no_room(wire: WireFormat, plan: Plan, end: End) -> AIError:
+def _no_room(wire: WireFormat, plan: RequestPlan, end: End) -> AIError:
     what = f"{wire.name}: finish reason length before any answer, twice"
     # It stopped far short of the cap, so the limit that it met was the context's.
     if end.output_tokens < plan.max_tokens // 2 and end.input_tokens > SMALLEST_CAP:

@@ -11,8 +11,8 @@ from driplet.llm.answer import Answer, Json, PartialCall
 from driplet.llm.base import EndReason, Image, Pdf, ToolCall
 from driplet.llm.caching import Marks, cache_marks
 from driplet.llm.failures import Failure, stream_failure
-from driplet.llm.plan import Plan
-from driplet.llm.turns import Turn, arguments_text, forbid_calls, result_text, turns_of
+from driplet.llm.plan import RequestPlan
+from driplet.llm.turns import RoleRun, arguments_text, forbid_calls, result_text, turns_of
 from driplet.llm.wire import WireFormat, merge, post, sse_frames
 
 OPENAI_URL = "https://api.openai.com/v1"
@@ -37,7 +37,7 @@ class Wire(WireFormat):
         host = httpx.URL(self._base_url).host
         self._is_openai = host.endswith((".openai.com", ".openai.azure.com"))
 
-    async def encode(self, plan: Plan) -> httpx.Request:
+    async def encode(self, plan: RequestPlan) -> httpx.Request:
         request = plan.request
         # OpenAI's reasoning models refuse max_tokens, while some compatible servers silently
         # ignore max_completion_tokens. So others get the old name until they ask for the new.
@@ -70,7 +70,7 @@ class Wire(WireFormat):
         }
         return post(self._base_url, "/chat/completions", self._headers, merge(body, request.extra))
 
-    def _messages(self, plan: Plan, *, forbid_in_words: bool) -> list[Json]:
+    def _messages(self, plan: RequestPlan, *, forbid_in_words: bool) -> list[Json]:
         ids = r".{1,40}" if plan.assumes("other providers' call ids") else _MISTRAL_ID
         system, turns = turns_of(plan, self.source(plan), ids)
         if forbid_in_words:
@@ -82,7 +82,7 @@ class Wire(WireFormat):
             mark = BREAKPOINT if self._is_openai else {"cache_control": {"type": "ephemeral"}}
         messages = []
         if system:
-            content = _content(Turn("user", [system]), mark if marks.system else {})
+            content = _content(RoleRun("user", [system]), mark if marks.system else {})
             messages.append({"role": "system", "content": content})
         for number, turn in enumerate(turns):
             if turn.role == "assistant":
@@ -122,7 +122,7 @@ class Wire(WireFormat):
         return content
 
 
-def cache_key(plan: Plan) -> str | None:
+def cache_key(plan: RequestPlan) -> str | None:
     """Sends requests with one system prompt to the machines that have it cached."""
     if plan.request.stable_messages is None or not plan.assumes("cache key"):
         return None
@@ -204,14 +204,14 @@ def _call_of(index: int | None, id: str, name: str, answer: Answer) -> PartialCa
     return call
 
 
-def _user(turn: Turn, mark: Json) -> Iterator[Json]:
+def _user(turn: RoleRun, mark: Json) -> Iterator[Json]:
     for result in turn.results:
         yield {"role": "tool", "tool_call_id": result.tool_call_id, "content": result_text(result)}
     if turn.is_question:
         yield {"role": "user", "content": _content(turn, mark)}
 
 
-def _content(turn: Turn, mark: Json) -> str | list[Json]:
+def _content(turn: RoleRun, mark: Json) -> str | list[Json]:
     """A string where that will do: it is all that some servers take."""
     if not (turn.images or turn.pdfs or mark):
         return turn.text
@@ -225,7 +225,7 @@ def _content(turn: Turn, mark: Json) -> str | list[Json]:
     return parts
 
 
-def _assistant(turn: Turn, plan: Plan) -> Json:
+def _assistant(turn: RoleRun, plan: RequestPlan) -> Json:
     message: Json = {"role": "assistant", "content": turn.text or None}
     for part in turn.replay(_call):
         if "function" in part:

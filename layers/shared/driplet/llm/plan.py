@@ -64,7 +64,7 @@ class Lessons:
     starts_in_reasoning: bool = False
 
 
-class Plan:
+class RequestPlan:
     def __init__(self, request: Request, model: str, effort: str, lessons: Lessons) -> None:
         self.request = request
         self.model = model

@@ -25,7 +25,7 @@ _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticErro
 _draining: set[asyncio.Task[None]] = set()
 
 
-class Reader:
+class ResponseReader:
     """Reads one successful response."""
 
     def __init__(self, wire: WireFormat, response: httpx.Response) -> None:

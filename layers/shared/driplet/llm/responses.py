@@ -9,8 +9,8 @@ from driplet.llm.base import ToolCall, ToolSpec
 from driplet.llm.caching import cache_marks
 from driplet.llm.failures import stream_failure
 from driplet.llm.openai import BREAKPOINT, OPENAI_URL, cache_key, data_url, pdf_fields
-from driplet.llm.plan import Plan
-from driplet.llm.turns import Turn, arguments_text, forbid_calls, result_text, turns_of
+from driplet.llm.plan import RequestPlan
+from driplet.llm.turns import RoleRun, arguments_text, forbid_calls, result_text, turns_of
 from driplet.llm.wire import WireFormat, merge, post, sse_frames
 
 _SMALLEST_CAP = 16
@@ -25,7 +25,7 @@ class Wire(WireFormat):
         self._headers = {"authorization": f"Bearer {key}"} if key else {}
         self._base_url = base_url or OPENAI_URL
 
-    async def encode(self, plan: Plan) -> httpx.Request:
+    async def encode(self, plan: RequestPlan) -> httpx.Request:
         request = plan.request
         system, turns = turns_of(plan, self.source(plan))
         forbidden = bool(request.tools) and not request.allow_tools
@@ -34,7 +34,7 @@ class Wire(WireFormat):
             forbid_calls(turns)
         marks = cache_marks(plan, turns, questions_only=True)
         # Not `instructions`, which can take no cache mark.
-        items = [_message("system", Turn("user", [system]), marks.system)] if system else []
+        items = [_message("system", RoleRun("user", [system]), marks.system)] if system else []
         for number, turn in enumerate(turns):
             items += _items(turn, number in marks.turns)
         effort = plan.effort()
@@ -122,7 +122,7 @@ def _tool(tool: ToolSpec) -> Json:
     }
 
 
-def _items(turn: Turn, marked: bool) -> Iterator[Json]:
+def _items(turn: RoleRun, marked: bool) -> Iterator[Json]:
     for result in turn.results:
         output = result_text(result)
         yield {"type": "function_call_output", "call_id": result.tool_call_id, "output": output}
@@ -133,7 +133,7 @@ def _items(turn: Turn, marked: bool) -> Iterator[Json]:
     yield from turn.replay(_call)
 
 
-def _message(role: str, turn: Turn, marked: bool) -> Json:
+def _message(role: str, turn: RoleRun, marked: bool) -> Json:
     parts: list[Json] = [
         {"type": "input_image", "image_url": data_url(image), "detail": "auto"}
         for image in turn.images

@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 from driplet.llm.answer import Json
 from driplet.llm.base import ChatMessage, Image, Pdf, ToolCall
-from driplet.llm.plan import Plan
+from driplet.llm.plan import RequestPlan
 
 BLANK = "(empty)"
 PLAIN_ID = r"[A-Za-z0-9_-]{1,64}"
@@ -22,7 +22,7 @@ _NO_MORE_TOOLS = "Do not call any more tools. Answer with what you already know.
 
 
 @dataclass
-class Turn:
+class RoleRun:
     role: Literal["user", "assistant"]
     texts: list[str] = field(default_factory=list)
     images: list[Image] = field(default_factory=list)
@@ -55,15 +55,15 @@ class Turn:
 
 
 def turns_of(
-    plan: Plan, source: str, id_pattern: str = PLAIN_ID, *, results_alone: bool = False
-) -> tuple[str, list[Turn]]:
+    plan: RequestPlan, source: str, id_pattern: str = PLAIN_ID, *, results_alone: bool = False
+) -> tuple[str, list[RoleRun]]:
     """The system prompt and the turns. Only reasoning that came from `source` is kept.
 
     With `results_alone`, the assistant gets a word in between a tool's result and a question.
     """
     request = plan.request
     system = request.system if request.system.strip() else ""
-    turns = [Turn("user")]
+    turns = [RoleRun("user")]
     if system and not plan.assumes("a system prompt"):
         turns[0].texts, system = [system], ""
     # Bedrock refuses a history with calls in it unless tools are declared.
@@ -83,13 +83,13 @@ def turns_of(
         if added and number >= (request.stable_messages or 0):
             turns[-1].stable = False
     if turns[-1].role == "assistant":
-        turns.append(Turn("user", stable=False))
+        turns.append(RoleRun("user", stable=False))
     if keep_calls and not results_alone:
         results_alone = not plan.assumes("a question after a result")
     return system, list(_answered(turns, id_pattern, results_alone))
 
 
-def forbid_calls(turns: list[Turn]) -> None:
+def forbid_calls(turns: list[RoleRun]) -> None:
     """For APIs with no field for it. It goes last, so that all before it stays as it was."""
     last = turns[-1]
     if last.is_question:
@@ -99,19 +99,19 @@ def forbid_calls(turns: list[Turn]) -> None:
         last.results[-1] = replace(last.results[-1], text=text)
 
 
-def _own_parts(message: ChatMessage, source: str, plan: Plan) -> list[Json]:
+def _own_parts(message: ChatMessage, source: str, plan: RequestPlan) -> list[Json]:
     match message.provider_state:
         case {"source": origin, "parts": list(parts)} if origin == source and message.tool_calls:
             return parts if plan.assumes("this reasoning") else []
     return []
 
 
-def _add_assistant(turns: list[Turn], message: ChatMessage, parts: list[Json]) -> bool:
+def _add_assistant(turns: list[RoleRun], message: ChatMessage, parts: list[Json]) -> bool:
     texts = [message.text] if message.text.strip() else []
     if not (texts or message.tool_calls):
         return False
     if turns[-1].role == "assistant" and (parts or turns[-1].calls):
-        turns.append(Turn("user", stable=turns[-1].stable))
+        turns.append(RoleRun("user", stable=turns[-1].stable))
     turn = _current(turns, "assistant")
     turn.texts += texts
     turn.calls += message.tool_calls
@@ -119,7 +119,7 @@ def _add_assistant(turns: list[Turn], message: ChatMessage, parts: list[Json]) -
     return True
 
 
-def _add_user(turns: list[Turn], message: ChatMessage) -> bool:
+def _add_user(turns: list[RoleRun], message: ChatMessage) -> bool:
     if not (message.role == "tool" or message.text.strip() or message.images or message.pdfs):
         return False
     turn = _current(turns, "user")
@@ -132,13 +132,13 @@ def _add_user(turns: list[Turn], message: ChatMessage) -> bool:
     return True
 
 
-def _current(turns: list[Turn], role: Literal["user", "assistant"]) -> Turn:
+def _current(turns: list[RoleRun], role: Literal["user", "assistant"]) -> RoleRun:
     if turns[-1].role != role:
-        turns.append(Turn(role))
+        turns.append(RoleRun(role))
     return turns[-1]
 
 
-def _answered(turns: list[Turn], id_pattern: str, results_alone: bool) -> Iterator[Turn]:
+def _answered(turns: list[RoleRun], id_pattern: str, results_alone: bool) -> Iterator[RoleRun]:
     taken: set[str] = set()
     for before, turn in zip([None, *turns[1::2]], turns[::2], strict=True):
         results = _take_results(before.calls if before else [], turn)
@@ -149,9 +149,9 @@ def _answered(turns: list[Turn], id_pattern: str, results_alone: bool) -> Iterat
                 results[number] = replace(results[number], tool_call_id=id)
             yield before
         if results and turn.is_question and results_alone:
-            yield Turn("user", results=results, stable=turn.stable)
+            yield RoleRun("user", results=results, stable=turn.stable)
             # Only where it is demanded, because small models copy it.
-            yield Turn("assistant", ["Noted."], stable=turn.stable)
+            yield RoleRun("assistant", ["Noted."], stable=turn.stable)
         else:
             turn.results = results
         if not (turn.is_question or turn.results):
@@ -159,7 +159,7 @@ def _answered(turns: list[Turn], id_pattern: str, results_alone: bool) -> Iterat
         yield turn
 
 
-def _take_results(calls: list[ToolCall], turn: Turn) -> list[ChatMessage]:
+def _take_results(calls: list[ToolCall], turn: RoleRun) -> list[ChatMessage]:
     """Each call's result. A trimmed or interrupted history may have lost either half."""
     strays, turn.results = turn.results, []
     results = []

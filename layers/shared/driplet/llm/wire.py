@@ -8,7 +8,7 @@ import httpx
 from httpx_sse import EventSource
 
 from driplet.llm.answer import Answer, Json
-from driplet.llm.plan import Plan
+from driplet.llm.plan import RequestPlan
 
 
 class WireFormat(Protocol):
@@ -16,14 +16,14 @@ class WireFormat(Protocol):
 
     name: str
 
-    async def encode(self, plan: Plan) -> httpx.Request: ...
+    async def encode(self, plan: RequestPlan) -> httpx.Request: ...
 
     def frames(self, body: AsyncIterator[bytes]) -> AsyncGenerator[Json, None]: ...
 
     def read(self, frame: Json, answer: Answer) -> str | None:
         """Update `answer` and return any new text. None means that the model made no progress."""
 
-    def source(self, plan: Plan) -> str:
+    def source(self, plan: RequestPlan) -> str:
         """Whose reasoning a provider state holds."""
         return f"{self.name} {plan.model}"
 

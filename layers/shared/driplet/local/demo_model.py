@@ -14,7 +14,16 @@ from starlette.routing import Route
 from driplet.local.models.bedrock import Converse
 from driplet.local.models.chat import SERVERS
 from driplet.local.models.claude import Messages
-from driplet.local.models.core import Api, Json, Outcome, Piece, Prompt, Refusal, Thought, frames
+from driplet.local.models.core import (
+    Api,
+    Json,
+    Outcome,
+    Piece,
+    ReceivedPrompt,
+    Refusal,
+    Thought,
+    frames,
+)
 from driplet.local.models.prepared import NOTICE, reply_to
 from driplet.local.models.responses import Responses
 from driplet.local.models.speech import transcribe
@@ -88,7 +97,7 @@ class DemoModel:
         outcome = Outcome(prompt, prompt.cached_tokens(self._cache, api.lookback))
         return StreamingResponse(self._frames(api, record, outcome), media_type=api.media_type)
 
-    async def _read(self, api: Api, request: Request) -> tuple[Json, Prompt]:
+    async def _read(self, api: Api, request: Request) -> tuple[Json, ReceivedPrompt]:
         try:
             body = await request.json()
             if not (isinstance(api, Converse) or body["stream"] is True):
@@ -139,7 +148,7 @@ class DemoModel:
             has_thought |= not isinstance(piece, str)
             yield piece
 
-    async def _prepared(self, prompt: Prompt) -> AsyncIterator[str]:
+    async def _prepared(self, prompt: ReceivedPrompt) -> AsyncIterator[str]:
         reply = reply_to(prompt.lines or [("user", "")])
         for start in range(0, len(reply), 4):
             await asyncio.sleep(1 / self.tokens_per_second)

@@ -7,7 +7,7 @@ from typing import Any
 
 import httpx
 
-from driplet.channels.telegram import ALLOWED_UPDATES, Telegram
+from driplet.channels.telegram import ALLOWED_UPDATES, TelegramChannel
 from driplet.chat.errors import RateLimited, Refused, SendError, Unavailable
 from driplet.runtime.settings import SettingError
 
@@ -25,7 +25,7 @@ class Poller:
     def __init__(
         self, settings: Mapping[str, str], telegram: httpx.AsyncClient, stack: httpx.AsyncClient
     ) -> None:
-        self._call = Telegram(settings, lambda: telegram).call
+        self._call = TelegramChannel(settings, lambda: telegram).call
         self._stack = stack
         self._headers = {"x-telegram-bot-api-secret-token": settings["TELEGRAM_WEBHOOK_SECRET"]}
 

@@ -38,14 +38,14 @@ class NoReply(Exception):
 
 
 @dataclass(frozen=True)
-class Bubble:
+class DrawnMessage:
     runs: Sequence[Run]
     note: str = ""
 
 
 @dataclass(frozen=True)
 class Screen:
-    bubbles: Sequence[Bubble] = ()
+    bubbles: Sequence[DrawnMessage] = ()
     activity: str = ""
 
 
@@ -99,14 +99,16 @@ def _ask_platform(http: httpx.Client, view: str, text: str, file: Path | None) -
             if pane["type"] != "pane":
                 continue
             bubbles = [
-                Bubble(message["runs"], " ".join(message["files"]) or "edited" * message["edited"])
+                DrawnMessage(
+                    message["runs"], " ".join(message["files"]) or "edited" * message["edited"]
+                )
                 for message in pane["messages"]
                 if not message["mine"]
             ]
             if not pane["busy"]:
                 yield Screen(bubbles)
                 return
-            draft = [Bubble(pane["draft"]["runs"], "draft")] if pane["draft"] else []
+            draft = [DrawnMessage(pane["draft"]["runs"], "draft")] if pane["draft"] else []
             yield Screen(bubbles + draft, "typing…" if pane["typing"] else "")
     raise NoReply("the dev server stopped before the reply ended")
 
@@ -125,7 +127,7 @@ def _ask_web(http: httpx.Client, view: str, text: str) -> Iterator[Screen]:
                     raise NoReply(frame["message"])
                 reply = frame.get("fullText", reply + frame.get("text", ""))
                 runs = plain(reply) if frame.get("format") == "plain" else read(reply).runs
-                yield Screen([Bubble(runs)] if runs else [])
+                yield Screen([DrawnMessage(runs)] if runs else [])
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from driplet.channels import calls
-from driplet.channels.messenger import Instagram
+from driplet.channels.messenger import InstagramChannel
 from driplet.channels.meta import is_facebook_token
 from driplet.chat.errors import Refused
 from driplet.runtime import telemetry
@@ -26,13 +26,13 @@ def handler(event: object, context: object) -> None:
 async def renew_instagram_token(services: Services) -> None:
     services.read_secrets()
     settings, ssm = services.settings, services.aws_client("ssm")
-    name = f"{settings.require('DRIPLET_SECRETS_PATH')}/{Instagram.token_setting}"
+    name = f"{settings.require('DRIPLET_SECRETS_PATH')}/{InstagramChannel.token_setting}"
     stored = _read(ssm, name)
     if not stored or is_facebook_token(stored["Value"]):
         return
     if services.clock() - stored["LastModifiedDate"].timestamp() < _YOUNGEST_SECONDS:
         return
-    base = calls.base_url(settings, Instagram.url_setting, Instagram.default_url)
+    base = calls.base_url(settings, InstagramChannel.url_setting, InstagramChannel.default_url)
     query = urlencode({"grant_type": "ig_refresh_token", "access_token": stored["Value"].strip()})
     url = f"{base}/refresh_access_token?{query}"
     answer = await calls.request(services.http, "Instagram", "GET", url, timeout=20)

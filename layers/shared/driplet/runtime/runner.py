@@ -12,7 +12,7 @@ from typing import NoReturn
 from driplet.bot.router import Bot
 from driplet.chat.incoming import Event
 from driplet.chat.target import StreamTarget
-from driplet.delivery.budget import LedgerStore, MemoryLedgerStore, StoreUnavailable
+from driplet.delivery.budget import InMemoryLedgerStore, LedgerStore, StoreUnavailable
 from driplet.delivery.racing import first_of
 from driplet.runtime.broadcast import DEAD_SECONDS, Broadcast
 from driplet.runtime.merging import MAX_MERGED, merged, next_turn, quiet_seconds
@@ -26,7 +26,7 @@ from driplet.store.lease import Busy, Lease, acquire
 from driplet.store.ledgers import TableLedgerStore
 from driplet.store.table import ConditionFailed, NewerFormat
 from driplet.store.turn_store import TurnStore
-from driplet.turn.handle import Assignment, Plan
+from driplet.turn.plan import Assignment, Plan
 from driplet.turn.run import MAX_ATTEMPTS, Turn
 from driplet.turn.store import LeaseLost
 
@@ -166,7 +166,7 @@ class Runner:
             target = services.channel(address.channel).target(address)
             ledger = TableLedgerStore(services.table, address.chat)
         else:
-            target, ledger = broadcast.bubble, MemoryLedgerStore()
+            target, ledger = broadcast.bubble, InMemoryLedgerStore()
         days = services.settings.number("HISTORY_DAYS")
         turn = await Turn.open(
             Assignment(key, event, arrival_of(waiting[0].entry), plan, target),

@@ -126,7 +126,7 @@ def _delivery_record(
         case ("ended", stream, ending):
             return progress.Ended(names.get(stream, stream), _ending(ending))
         case ("refused", reason):
-            return progress.Refusal(reason, by_user=False)
+            return progress.ChatRefused(reason, by_user=False)
     return None
 
 

@@ -47,7 +47,7 @@ RECORD = one_of(
         "unconfirmed": variant(progress.Unconfirmed, "at"),
         "given_up": variant(progress.GivenUp),
         "doubted": variant(progress.Doubted, "message_id"),
-        "refusal": variant(progress.Refusal, "reason by_user"),
+        "refusal": variant(progress.ChatRefused, "reason by_user"),
         "attempted": variant(journal.Attempted, "at"),
         "judged": variant(journal.Judged, "verdict"),
         "learned": variant(journal.Learned, "fields"),

@@ -21,7 +21,7 @@ class Stored:
 
 
 @dataclass
-class MemoryStore:
+class InMemoryStore:
     stored: Stored
     ledger: LedgerStore
     # Its worker has died, so nothing that it does has any effect.

@@ -24,11 +24,11 @@ from driplet.delivery.standalone import ledger_store_of
 from driplet.llm import DEFAULT_MAX_TOKENS
 from driplet.testing.channel import MockChannel
 from driplet.testing.model import MockModel, ScriptedAnswer
-from driplet.testing.store import MemoryStore, Stored
+from driplet.testing.store import InMemoryStore, Stored
 from driplet.turn.bot_loop import BotLoop
-from driplet.turn.handle import Assignment
 from driplet.turn.history import lines_for_model
 from driplet.turn.journal import Verdict
+from driplet.turn.plan import Assignment
 from driplet.turn.run import Turn
 from driplet.turn.store import LeaseLost, Memory
 
@@ -107,7 +107,7 @@ class BotTester:
         self._surroundings = _Surroundings(self.model, secrets or {}, BotLoop(threaded=False))
         self._stored = Stored()
         self._one_at_a_time = asyncio.Lock()
-        self._worker: tuple[Turn, MemoryStore, asyncio.Task[float]] | None = None
+        self._worker: tuple[Turn, InMemoryStore, asyncio.Task[float]] | None = None
         self._ids = map(str, count(1))
 
     @property
@@ -187,7 +187,7 @@ class BotTester:
     async def _see_through(self, assignment: Assignment) -> list[str]:
         error = None
         while True:
-            store = MemoryStore(self._stored, ledger_store_of(self.channel))
+            store = InMemoryStore(self._stored, ledger_store_of(self.channel))
             turn = await Turn.open(assignment, store, self._surroundings)
             running = asyncio.create_task(turn.run())
             self._worker = turn, store, running

@@ -11,11 +11,11 @@ from copy import copy
 from driplet.text.code_blocks import FENCE, CodeBlock, read_info, split_tail
 from driplet.text.containers import CODE_INDENT, Container, Prefix, continued, read_prefix
 from driplet.text.document import RULE
-from driplet.text.events import BLANK_LINE, CLOSE, NEW_LINE, REACH, Ending, Event, Open
+from driplet.text.events import BLANK_LINE, CLOSE, NEW_LINE, REACH, Event, Open, TextEnd
 from driplet.text.formulas import BLOCK_ENDS, FormulaBlock
 from driplet.text.paragraph import Paragraph
 from driplet.text.references import References
-from driplet.text.tables import Table
+from driplet.text.tables import ParsedTable
 from driplet.text.tags import ONLY_BREAK
 
 _ONLY_MARKERS = re.compile(r"[-*_+•=#>\d.)\[\]xX\s$\\`~]*")
@@ -44,7 +44,7 @@ class Blocks:
         self._code: CodeBlock | None = None
         self._formula: FormulaBlock | None = None
         self._header: str | None = None
-        self._table: Table | None = None
+        self._table: ParsedTable | None = None
 
     def fork(self) -> Blocks:
         fork = copy(self)
@@ -53,48 +53,48 @@ class Blocks:
         fork._code, fork._table = copy(self._code), copy(self._table)
         return fork
 
-    def read(self, more: str, ending: Ending = Ending.GROWING) -> None:
+    def read(self, more: str, ending: TextEnd = TextEnd.GROWING) -> None:
         *lines, last = (self._unread + more).split("\n")
         for line in lines:
-            self._read(line, Ending.FINAL)
-        self._is_last_line = ending is not Ending.GROWING
+            self._read(line, TextEnd.FINAL)
+        self._is_last_line = ending is not TextEnd.GROWING
         self._has_lines = self._has_lines or bool(lines)
         if (
-            ending is Ending.FINAL
+            ending is TextEnd.FINAL
             and not (self._has_lines or self._mid_line)
             and ONLY_BREAK.fullmatch(last)
         ):
             self.out.play([last])  # a reply that is only the tag is about the tag
             return
         self._unread = self._read(last, ending) if last else ""
-        if ending is Ending.GROWING:
+        if ending is TextEnd.GROWING:
             return
-        if ending is Ending.PREVIEW and self._header and self._header.lstrip().startswith("|"):
+        if ending is TextEnd.PREVIEW and self._header and self._header.lstrip().startswith("|"):
             self._start_table(self._header, ending)
         self._end_block(ending)
         self.out.release(ending)
 
-    def _read(self, line: str, ending: Ending) -> str:
+    def _read(self, line: str, ending: TextEnd) -> str:
         """Reads a line, or what has come of it, and returns the part that has to wait."""
         if not self._mid_line:
             head = line[:REACH]
-            whole = len(line) < REACH and ending is not Ending.GROWING
-            if len(line) < REACH and ending is not Ending.FINAL and self._must_wait(line, ending):
+            whole = len(line) < REACH and ending is not TextEnd.GROWING
+            if len(line) < REACH and ending is not TextEnd.FINAL and self._must_wait(line, ending):
                 return line
             rest = self._start_line(head, whole, ending)
             if rest is None:
                 return ""
             line = rest + line[REACH:]
-        self._mid_line = ending is not Ending.FINAL
+        self._mid_line = ending is not TextEnd.FINAL
         if self._paragraph:
             return self._read_prose(self._paragraph, line, ending)
         self.out.play([line])
         return ""
 
-    def _read_prose(self, paragraph: Paragraph, line: str, ending: Ending) -> str:
+    def _read_prose(self, paragraph: Paragraph, line: str, ending: TextEnd) -> str:
         text, tail = split_tail(line)
         self.out.play(paragraph.read(text, tail[:1]))
-        if ending is Ending.GROWING:
+        if ending is TextEnd.GROWING:
             return tail
         code = CodeBlock.after_prose(tail, paragraph.last_character)
         if code and not paragraph.may_be_in_code:
@@ -103,16 +103,16 @@ class Blocks:
             return ""
         if tail := tail.rstrip(" \t"):
             self.out.play(paragraph.read(tail))
-        if paragraph.is_heading and ending is Ending.FINAL:
+        if paragraph.is_heading and ending is TextEnd.FINAL:
             self._end_block()
         return ""
 
-    def _must_wait(self, line: str, ending: Ending) -> bool:
+    def _must_wait(self, line: str, ending: TextEnd) -> bool:
         if self._code and self._code.fence:
             kept, _ = continued(line, self._containers, lenient=True)
             if kept == len(self._containers):
                 return self._code.must_wait(line, ending)
-        if ending is Ending.PREVIEW:
+        if ending is TextEnd.PREVIEW:
             return bool(_HALF_TYPED.fullmatch(line))
         if self._table or self._header or self._formula or _ONLY_MARKERS.fullmatch(line):
             return True
@@ -127,7 +127,7 @@ class Blocks:
             line, self._containers, in_prose=self._in_prose, is_last=self._is_last_line
         )
 
-    def _start_line(self, line: str, whole: bool, ending: Ending) -> str | None:
+    def _start_line(self, line: str, whole: bool, ending: TextEnd) -> str | None:
         """Acts on the start of a line. Returns its text, or None if the whole line is used up."""
         if (self._code and self._code.fence) or self._formula:
             kept, rest = continued(line, self._containers, lenient=True)
@@ -190,9 +190,9 @@ class Blocks:
         self.out.play(events)
         return text
 
-    def _read_table_line(self, body: str, ending: Ending) -> bool:
+    def _read_table_line(self, body: str, ending: TextEnd) -> bool:
         if self._header and _DELIMITER_ROW.fullmatch(body):
-            self._start_table(self._header, Ending.FINAL)
+            self._start_table(self._header, TextEnd.FINAL)
         elif self._table and "|" in body and not _HEADING.match(body):
             self.out.play(self._table.add(body, ending))
         else:
@@ -249,10 +249,10 @@ class Blocks:
         self.out.play([] if after_marker else [NEW_LINE])
         return ""
 
-    def _start_table(self, header: str, ending: Ending) -> None:
+    def _start_table(self, header: str, ending: TextEnd) -> None:
         self._header = None
         self._end_block()
-        self._table = Table(header, ending, monospace=self._monospace)
+        self._table = ParsedTable(header, ending, monospace=self._monospace)
 
     def _header_was_text(self) -> None:
         if self._header:
@@ -270,7 +270,7 @@ class Blocks:
             else:
                 self.out.play([NEW_LINE, Open("marker"), container.marker, CLOSE])
 
-    def _end_block(self, ending: Ending = Ending.FINAL) -> None:
+    def _end_block(self, ending: TextEnd = TextEnd.FINAL) -> None:
         self._header_was_text()
         if self._paragraph:
             self.out.play(self._paragraph.finish(ending))

@@ -7,10 +7,10 @@ import regex
 from driplet.text.events import (
     NEW_LINE,
     REACH,
-    Ending,
     Event,
+    LinkTarget,
     Reference,
-    Target,
+    TextEnd,
     text_of,
 )
 from driplet.text.links import (
@@ -80,7 +80,7 @@ def define(scanner: Scanner, pairing: Pairing) -> bool:
     if not start or start.partial:
         return False
     ahead = scanner.ahead(REACH)
-    if scanner.ending is Ending.PREVIEW and _HALF_TYPED_DEFINITION.fullmatch(ahead):
+    if scanner.ending is TextEnd.PREVIEW and _HALF_TYPED_DEFINITION.fullmatch(ahead):
         scanner.index += len(ahead)
         return True
     found = read_definition(ahead)
@@ -105,7 +105,7 @@ def _link(scanner: Scanner, pairing: Pairing, depth: int) -> bool:
     if match.partial:
         if opener.after_name and not match[0].startswith("](http"):
             return False
-        target: Target | None = Target("")
+        target: LinkTarget | None = LinkTarget("")
     else:
         target = read_target(match, text_of(pairing.inside(depth)), after_name=opener.after_name)
     if not target:

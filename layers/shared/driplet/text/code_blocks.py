@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from driplet.text.containers import CODE_INDENT, dedent, indent_of
 from driplet.text.escapes import unescape
-from driplet.text.events import CLOSE, NEW_LINE, Break, Ending, Event, Open
+from driplet.text.events import CLOSE, NEW_LINE, Break, Event, Open, TextEnd
 
 FENCE = re.compile(r"(`{3,}+(?!.*`)|~{3,}+(?!.*~~))\s*(.*)")
 _INFO = re.compile(r"(?:([\w+#.-]{1,64})(?:\s+|$))?(.*)", re.S)
@@ -51,11 +51,11 @@ class CodeBlock:
             return None
         return CodeBlock(fence[1], fence[2] or "", 0, loose_opening=tail.rstrip())
 
-    def must_wait(self, line: str, ending: Ending) -> bool:
+    def must_wait(self, line: str, ending: TextEnd) -> bool:
         """Whether this start of a line may become a fence."""
-        if ending is Ending.GROWING and self.loose_opening:
+        if ending is TextEnd.GROWING and self.loose_opening:
             return True
-        may_nest = self._holds_markdown and ending is Ending.GROWING
+        may_nest = self._holds_markdown and ending is TextEnd.GROWING
         return bool((_FENCE_START if may_nest else _ONLY_FENCE).fullmatch(line))
 
     def around_closing_fence(self, line: str) -> tuple[str, str] | None:
@@ -86,11 +86,11 @@ class CodeBlock:
         self.breaks = 1
         return events, dedent(line, self.indent)
 
-    def finish(self, ending: Ending) -> list[Event]:
+    def finish(self, ending: TextEnd) -> list[Event]:
         if self.breaks:
             return [CLOSE] if self.fence else [CLOSE, Break(min(2, self.breaks))]
         # With no code after it, the sentence was about the fence.
-        return [self.loose_opening] if ending is Ending.FINAL else []
+        return [self.loose_opening] if ending is TextEnd.FINAL else []
 
     @property
     def _holds_markdown(self) -> bool:

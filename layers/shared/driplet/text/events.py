@@ -11,7 +11,7 @@ from driplet.text.document import Kind
 REACH = 2000  # how far a reader looks ahead before it decides
 
 
-class Ending(Enum):
+class TextEnd(Enum):
     GROWING = "more may come: decide only what is certain"
     PREVIEW = "more may come: guess, and hide half-typed markers"
     FINAL = "nothing more comes"
@@ -28,7 +28,7 @@ class Break(NamedTuple):
     lines: int
 
 
-class Target(NamedTuple):
+class LinkTarget(NamedTuple):
     address: str
     title: str = ""
 
@@ -49,7 +49,7 @@ class Definition(NamedTuple):
 
     name: str
     label: str  # the name as it was written
-    target: Target
+    target: LinkTarget
     source: str
 
 

@@ -7,7 +7,7 @@ from driplet.text.blocks import Blocks
 from driplet.text.builder import Builder
 from driplet.text.characters import LONGEST_GRAPHEME, grapheme_start, sendable
 from driplet.text.document import Document
-from driplet.text.events import Ending
+from driplet.text.events import TextEnd
 from driplet.text.references import References
 
 MAX_REPLY_CHARS = 250_000
@@ -59,15 +59,15 @@ class Feed:
     def _read(self, length: int) -> Document:
         out = self._out
         while self._fragments and out.length <= length:
-            self._parse(self._next_step(), Ending.GROWING)
+            self._parse(self._next_step(), TextEnd.GROWING)
         if self._closed and not self._fragments and not self._finished:
-            self._parse("", Ending.FINAL)
+            self._parse("", TextEnd.FINAL)
             self._finished = True
         certain = min(out.length, length)
         complete = self._finished and out.length <= length
         if self._blocks and not self._finished and out.length <= length:
             preview = self._blocks.fork()
-            preview.read("", Ending.PREVIEW)
+            preview.read("", TextEnd.PREVIEW)
             out = preview.out.builder
         text, spans = out.head(length)
         # The last grapheme may yet gain an accent or a joiner.
@@ -86,9 +86,9 @@ class Feed:
                 self._offset = 0
         return "".join(pieces)
 
-    def _parse(self, text: str, ending: Ending) -> None:
+    def _parse(self, text: str, ending: TextEnd) -> None:
         text, self._half = self._half + text, ""
-        if ending is Ending.GROWING and (text[-1] == "\r" or "\ud800" <= text[-1] < "\udc00"):
+        if ending is TextEnd.GROWING and (text[-1] == "\r" or "\ud800" <= text[-1] < "\udc00"):
             text, self._half = text[:-1], text[-1]
         # Some providers split an emoji between two JSON strings.
         text = sendable(text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace"))

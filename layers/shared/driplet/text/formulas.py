@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import regex
 
-from driplet.text.events import NEW_LINE, Ending, Event
+from driplet.text.events import NEW_LINE, Event, TextEnd
 from driplet.text.latex import plain_form
 
 LONGEST_FORMULA = 300
@@ -91,8 +91,8 @@ class FormulaBlock(NamedTuple):
             lines = (plain,) if (plain := plain_form(source[2:-2])) else lines
         return None, _as_lines(lines)
 
-    def finish(self, ending: Ending) -> list[Event]:
-        return _as_lines(self.held) if ending is Ending.FINAL else []
+    def finish(self, ending: TextEnd) -> list[Event]:
+        return _as_lines(self.held) if ending is TextEnd.FINAL else []
 
 
 def _as_lines(lines: tuple[str, ...]) -> list[Event]:

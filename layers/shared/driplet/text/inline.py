@@ -14,7 +14,7 @@ import regex
 
 from driplet.text import brackets, emphasis, formulas, tags
 from driplet.text.escapes import ENTITY, decode_entities, is_escape
-from driplet.text.events import CLOSE, NEW_LINE, REACH, Ending, Event, Open, Target
+from driplet.text.events import CLOSE, NEW_LINE, REACH, Event, LinkTarget, Open, TextEnd
 from driplet.text.links import AUTOLINK, link_events
 from driplet.text.pairing import Opener, Pairing
 from driplet.text.scanner import Scanner, Undecided
@@ -42,7 +42,7 @@ class Inline:
     def may_be_in_code(self) -> bool:
         return len(_BACKTICKS.findall(self._scanner.rest)) % 2 == 1
 
-    def read(self, more: str, ending: Ending = Ending.GROWING) -> list[Event]:
+    def read(self, more: str, ending: TextEnd = TextEnd.GROWING) -> list[Event]:
         """The events that this text makes certain."""
         scanner = self._scanner
         scanner.extend(more, ending)
@@ -57,7 +57,7 @@ class Inline:
                 self._pairing.expire(scanner.position)
                 if special:
                     self._read_special()
-        if ending is not Ending.GROWING:
+        if ending is not TextEnd.GROWING:
             self._pairing.expire(scanner.position)
             self._pairing.finish(ending)
         return self._pairing.release()
@@ -82,7 +82,7 @@ class Inline:
             brackets.close_bracket(scanner, self._pairing)
         elif char == "<":
             self._read_angle_bracket()
-        elif scanner.ending is Ending.PREVIEW and _HALF_TYPED.fullmatch(word):
+        elif scanner.ending is TextEnd.PREVIEW and _HALF_TYPED.fullmatch(word):
             self._emit(len(word))
         elif entity := ENTITY.match(word):
             self._emit(len(entity[0]), decode_entities(entity[0]))
@@ -113,7 +113,7 @@ class Inline:
             scanner.wait()
         if closer:
             code, end = text[start : closer.start()], closer.end()
-        elif scanner.ending is Ending.PREVIEW and open_ended:
+        elif scanner.ending is TextEnd.PREVIEW and open_ended:
             code, end = text[start:].rstrip("`"), len(text)
         else:
             self._emit(len(run), run)
@@ -135,7 +135,7 @@ class Inline:
         while closes and left and (used := pairing.close_emphasis(mark, left, least_depth)):
             left -= used
         scanner.index += len(run) - left
-        if not left or (not after and scanner.ending is Ending.PREVIEW):
+        if not left or (not after and scanner.ending is TextEnd.PREVIEW):
             self._emit(left)
             return
         rest, whole = run[:left], left == len(run)
@@ -209,7 +209,7 @@ class Inline:
             scanner.index += len(source)
         elif tag["closes"] and (depth := pairing.depth_of(tag["closes"].lower())) >= 0:
             if href := pairing.openers[depth].href:
-                pairing.add(*link_events(pairing.take_label(depth), Target(href)))
+                pairing.add(*link_events(pairing.take_label(depth), LinkTarget(href)))
             else:
                 pairing.close_tag(depth)
             scanner.index += len(source)

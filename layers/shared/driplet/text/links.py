@@ -7,7 +7,7 @@ import regex
 
 from driplet.text.document import target_suffix
 from driplet.text.escapes import unescape
-from driplet.text.events import CLOSE, Definition, Event, Open, Target, has_link, text_of
+from driplet.text.events import CLOSE, Definition, Event, LinkTarget, Open, has_link, text_of
 
 LONGEST_NAME = 100
 # With its label this fits the smallest message of any platform, Instagram's 1,000 bytes.
@@ -61,7 +61,7 @@ def is_web(address: str) -> bool:
     return address.startswith(("http://", "https://"))
 
 
-def read_target(match: regex.Match[str], label: str, *, after_name: bool) -> Target | None:
+def read_target(match: regex.Match[str], label: str, *, after_name: bool) -> LinkTarget | None:
     """The target that TARGET matched, unless this is code such as `handlers[i](event)`."""
     target, bare = _target(match), match["bare"]
     if after_name:
@@ -92,7 +92,7 @@ def name_of(label: str) -> str:
     return " ".join(label.split()).casefold() if _WHOLE_NAME.fullmatch(label) else ""
 
 
-def link_events(label: Sequence[Event], target: Target) -> list[Event]:
+def link_events(label: Sequence[Event], target: LinkTarget) -> list[Event]:
     text, address = text_of(label), target.address
     title = f' "{target.title}"' if target.title else ""
     if text.strip() and text != address and is_linkable(address) and not has_link(label):
@@ -101,10 +101,10 @@ def link_events(label: Sequence[Event], target: Target) -> list[Event]:
     return [*label, shown, title]
 
 
-def _target(match: regex.Match[str]) -> Target:
+def _target(match: regex.Match[str]) -> LinkTarget:
     address = match["bracketed"] or match["bare"] or ""
     if not _WINDOWS_PATH.match(address):
         address = unescape(address)
     if is_web(address):
         address = address.replace(" ", "%20")
-    return Target(address, unescape((match["title"] or "")[1:-1]))
+    return LinkTarget(address, unescape((match["title"] or "")[1:-1]))

@@ -6,7 +6,7 @@ from copy import copy
 from typing import NamedTuple
 
 from driplet.text.document import Kind
-from driplet.text.events import CLOSE, Ending, Event, Open, without_references
+from driplet.text.events import CLOSE, Event, Open, TextEnd, without_references
 
 PAIR_REACH = 6000  # how far an opening marker waits for its closing one
 _MOST_OPENERS = 16
@@ -124,12 +124,12 @@ class Pairing:
                 self._start_span(opener, 2)
             self._give_up(0)
 
-    def finish(self, ending: Ending) -> None:
+    def finish(self, ending: TextEnd) -> None:
         """A preview styles what is still open. At the real end it is text."""
         depth = 0
         while depth < len(self.openers):
             opener = self.openers[depth]
-            if ending is Ending.FINAL or (opener.stand_in and opener.stand_in[1] == opener.size):
+            if ending is TextEnd.FINAL or (opener.stand_in and opener.stand_in[1] == opener.size):
                 self._give_up(depth)
             else:
                 depth += 1

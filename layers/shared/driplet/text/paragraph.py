@@ -6,7 +6,7 @@ from copy import copy
 
 import regex
 
-from driplet.text.events import CLOSE, Break, Ending, Event, Open
+from driplet.text.events import CLOSE, Break, Event, Open, TextEnd
 from driplet.text.inline import Inline
 from driplet.text.links import DEFINITION_START
 
@@ -51,7 +51,7 @@ class Paragraph:
         held, self._title = self._title, None
         return [*held, *events]
 
-    def finish(self, ending: Ending) -> list[Event]:
+    def finish(self, ending: TextEnd) -> list[Event]:
         events = [*(self._title or ()), *self._inline.read("", ending)]
         return [*events, CLOSE] if self.is_heading else events
 
@@ -67,6 +67,6 @@ class Paragraph:
         is_prose = char == "-" and (len(lines) > 1 or self.last_character in ".!。")
         if self._title is None or is_prose or any(map(DEFINITION_START.match, lines)):
             return None
-        events = (" " if isinstance(e, Break) else e for e in self.finish(Ending.FINAL))
+        events = (" " if isinstance(e, Break) else e for e in self.finish(TextEnd.FINAL))
         one_line = (e.replace("\n", " ") if isinstance(e, str) else e for e in events)
         return [Open("heading", "1" if char == "=" else "2"), *one_line, CLOSE]

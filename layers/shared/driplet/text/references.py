@@ -14,10 +14,10 @@ from driplet.text.builder import Builder
 from driplet.text.events import (
     REACH,
     Definition,
-    Ending,
     Event,
+    LinkTarget,
     Reference,
-    Target,
+    TextEnd,
     as_written,
     text_of,
 )
@@ -32,7 +32,7 @@ class References:
         self._held: deque[tuple[int, Event]] = deque()  # each with its position
         self._position = 0  # counts only the text that passes through _held
         # Chained, so that a fork costs nothing however many names there are.
-        self._targets: ChainMap[str, tuple[int, Target]] = ChainMap()
+        self._targets: ChainMap[str, tuple[int, LinkTarget]] = ChainMap()
         self._first_uses: ChainMap[str, int] = ChainMap()
         self._shown_as_written: ChainMap[str, bool] = ChainMap()
 
@@ -51,9 +51,9 @@ class References:
         for event in events:
             self._held.append((self._position, event))
             self._position += self._note(event)
-        self.release(Ending.GROWING)
+        self.release(TextEnd.GROWING)
 
-    def release(self, ending: Ending) -> None:
+    def release(self, ending: TextEnd) -> None:
         """Passes on all that need not wait."""
         ready: list[Event] = []
         while self._held:
@@ -83,27 +83,29 @@ class References:
             return 1 if is_first and event.name in self._first_uses else len(event.source)
         return len(event) if isinstance(event, str) else 0
 
-    def _reference(self, reference: Reference, limit: int, ending: Ending) -> list[Event] | None:
+    def _reference(self, reference: Reference, limit: int, ending: TextEnd) -> list[Event] | None:
         found = self._targets.get(reference.name)
         if found and found[0] < limit:
             bracketed = [reference.marker, *reference.label, "]"]
             return link_events(bracketed if reference.keeps_brackets else reference.label, found[1])
-        if self._position < limit and ending is Ending.GROWING:
+        if self._position < limit and ending is TextEnd.GROWING:
             return None
-        if self._position < limit and ending is Ending.PREVIEW and reference.suffix:
+        if self._position < limit and ending is TextEnd.PREVIEW and reference.suffix:
             return as_written(reference) if reference.keeps_brackets else [*reference.label]
         self._shown_as_written[reference.name] = True
         return as_written(reference)
 
-    def _definition(self, definition: Definition, limit: int, ending: Ending) -> list[Event] | None:
+    def _definition(
+        self, definition: Definition, limit: int, ending: TextEnd
+    ) -> list[Event] | None:
         name = definition.name
         if name in self._shown_as_written:
             return [definition.source]
         if self._targets[name][1] == definition.target:
             if self._first_uses.get(name, limit) < limit:
                 return []
-            if self._position < limit and ending is not Ending.FINAL:
-                return None if ending is Ending.GROWING else []
+            if self._position < limit and ending is not TextEnd.FINAL:
+                return None if ending is TextEnd.GROWING else []
         if definition.target.address == "#":
             return []  # Markdown's way to write a comment
         if CITATION.fullmatch(name):

@@ -7,7 +7,7 @@ import re
 import regex
 
 from driplet.text.addresses import LONGEST_ADDRESS, is_in_address
-from driplet.text.events import Ending
+from driplet.text.events import TextEnd
 
 _WORD_REACH = 64
 _LOOK_BEHIND = 128
@@ -22,11 +22,11 @@ class Scanner:
     def __init__(self) -> None:
         self.text = ""
         self.index = 0
-        self.ending = Ending.GROWING
+        self.ending = TextEnd.GROWING
         self._forgotten = 0  # characters that precede text
         self.definitions_end = 0  # the position after the last definition of a link
 
-    def extend(self, more: str, ending: Ending) -> None:
+    def extend(self, more: str, ending: TextEnd) -> None:
         forget = max(0, self.index - LONGEST_ADDRESS)
         self.text = self.text[forget:] + more
         self.index -= forget
@@ -51,7 +51,7 @@ class Scanner:
 
     def wait(self) -> None:
         """Returns only if no more text is to be waited for."""
-        if self.ending is Ending.GROWING:
+        if self.ending is TextEnd.GROWING:
             raise Undecided
 
     def word(self) -> str:
@@ -76,7 +76,7 @@ class Scanner:
     ) -> regex.Match[str] | None:
         """Only in a preview can the match be `partial`, which means half typed."""
         start = self.index + offset
-        open_ended = self.ending is not Ending.FINAL and len(self.text) <= start + reach
+        open_ended = self.ending is not TextEnd.FINAL and len(self.text) <= start + reach
         match = pattern.match(self.text, start, start + reach, partial=open_ended)
         if match and match.partial:
             self.wait()

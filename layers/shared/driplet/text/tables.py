@@ -12,10 +12,10 @@ from driplet.text.events import (
     BLANK_LINE,
     CLOSE,
     NEW_LINE,
-    Ending,
     Event,
     Open,
     Reference,
+    TextEnd,
     has_link,
     text_of,
     without_references,
@@ -43,20 +43,20 @@ class _Cell(NamedTuple):
     width: int  # in monospace columns; too many for a grid if a grid cannot show it
 
 
-class Table:
+class ParsedTable:
     """Holds the first rows until their widths are known, then writes each row as it comes.
 
     It replaces its lists and never alters one, so a shallow copy is independent.
     """
 
-    def __init__(self, header: str, ending: Ending, *, monospace: bool) -> None:
+    def __init__(self, header: str, ending: TextEnd, *, monospace: bool) -> None:
         self._monospace = monospace
         self._header = _cells(header, ending)
         self._held: list[list[_Cell]] | None = []
         self._widths = _widen([], self._header)
         self._records = 0
 
-    def add(self, line: str, ending: Ending) -> list[Event]:
+    def add(self, line: str, ending: TextEnd) -> list[Event]:
         row = _cells(line, ending, len(self._header))
         widths = _widen(self._widths, row)
         if self._held is not None:
@@ -111,7 +111,7 @@ class Table:
 _EMPTY = _Cell([], "", 0)
 
 
-def _cells(line: str, ending: Ending, columns: int = 0) -> list[_Cell]:
+def _cells(line: str, ending: TextEnd, columns: int = 0) -> list[_Cell]:
     line = line.strip().removeprefix("|") + "|"
     sources = _CELL.findall(line)
     # Bars as in $|x|$ part no cells, if that is what gives the row as many as the header.
@@ -119,18 +119,18 @@ def _cells(line: str, ending: Ending, columns: int = 0) -> list[_Cell]:
         fewer = _CELL_WITH_FORMULAS.findall(line)
         sources = fewer if len(fewer) - (not fewer[-1]) == columns else sources
     last = sources.pop() if sources else ""
-    cells = [_cell(source, Ending.FINAL) for source in sources]
+    cells = [_cell(source, TextEnd.FINAL) for source in sources]
     return [*cells, _cell(last, ending)] if last else cells
 
 
-def _cell(source: str, ending: Ending) -> _Cell:
+def _cell(source: str, ending: TextEnd) -> _Cell:
     source = source.strip().replace("\\|", "|")
     if not source:
         return _EMPTY
     if not has_markup(source):
         return _Cell([source], source, _width(source))
     # A cell that holds only the tag is about the tag.
-    is_about_tag = ending is Ending.FINAL and ONLY_BREAK.fullmatch(source)
+    is_about_tag = ending is TextEnd.FINAL and ONLY_BREAK.fullmatch(source)
     events: list[Event] = [source] if is_about_tag else Inline().read(source, ending)
     events = [event for event in events if event is not NEW_LINE]  # of a <br> at its end
     written = without_references(events)

@@ -9,8 +9,8 @@ from driplet.chat.incoming import Message, Rewrite, Undelivered
 from driplet.delivery.driver import Driver
 from driplet.delivery.retries import MAX_COPIES
 from driplet.delivery.rewrites import REWRITE_DELAYS, doubted_texts
-from driplet.turn.handle import Assignment
 from driplet.turn.journal import Handled, Journal, Outcome
+from driplet.turn.plan import Assignment
 from driplet.turn.report import AfterTurn, TurnReport, report_on
 from driplet.turn.store import Filing, Memory, Store, Surroundings
 from driplet.turn.transcript import Exchange, Line, belongs_in_history, lines_of

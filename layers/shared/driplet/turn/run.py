@@ -24,10 +24,11 @@ from driplet.delivery.state import Delivery
 from driplet.delivery.tracked_state import TrackedState
 from driplet.delivery.writer import Writer
 from driplet.text import Document, parse
+from driplet.turn.access import TurnAccess, open_replies
 from driplet.turn.completion import complete
 from driplet.turn.ending import TurnEnd
-from driplet.turn.handle import Assignment, Handle, open_replies
 from driplet.turn.journal import Attempted, Deferred, Handled, Journal, Judged, Obeyed
+from driplet.turn.plan import Assignment
 from driplet.turn.store import Memory, Store, Surroundings
 from driplet.turn.supervision import Supervisor
 from driplet.turn.upkeep import keep_up
@@ -150,8 +151,10 @@ class Turn:
         if journal.verdict == "not_allowed":
             return Handled("capped")
         await complete(event, journal, self._store, self._surroundings)
-        handle = Handle(event, journal, self._driver, self._store, self._surroundings, self._memory)
-        return await self.supervisor.run(plan.handler, handle)
+        access = TurnAccess(
+            event, journal, self._driver, self._store, self._surroundings, self._memory
+        )
+        return await self.supervisor.run(plan.handler, access)
 
     async def _admit(self) -> None:
         """Only a turn that does work counts against the caps."""

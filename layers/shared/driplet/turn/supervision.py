@@ -8,7 +8,7 @@ from contextlib import suppress
 from driplet.chat.errors import Refused
 from driplet.delivery.driver import Driver
 from driplet.delivery.racing import first_of
-from driplet.turn.handle import Handle
+from driplet.turn.access import TurnAccess
 from driplet.turn.journal import Handled, Outcome
 from driplet.turn.state import MAX_STATE_CHARS, NotStorable, as_json
 
@@ -36,65 +36,67 @@ class Supervisor:
         self._turn_stopped.set()
         self._stream_stopped.set()
 
-    async def run(self, handler: Callable[[Handle], Awaitable[object]], handle: Handle) -> Handled:
+    async def run(
+        self, handler: Callable[[TurnAccess], Awaitable[object]], turn: TurnAccess
+    ) -> Handled:
         if self._turn_stopped.is_set():
             return Handled("stopped")
-        bot_loop = handle.surroundings.bot_loop
+        bot_loop = turn.surroundings.bot_loop
         try:
             handled = await first_of(
-                bot_loop.run_handler(self._call(handler, handle)), self._until_stopped(handle)
+                bot_loop.run_handler(self._call(handler, turn)), self._until_stopped(turn)
             )
         finally:
-            handle.replies.closed = True
-        return handled or _cut_short("stopped", handle)
+            turn.replies.closed = True
+        return handled or _cut_short("stopped", turn)
 
     async def _call(
-        self, handler: Callable[[Handle], Awaitable[object]], handle: Handle
+        self, handler: Callable[[TurnAccess], Awaitable[object]], turn: TurnAccess
     ) -> Handled | None:
         try:
-            await handler(handle)
-            await handle.replies.join()
+            await handler(turn)
+            await turn.replies.join()
             stopped = self._stream_stopped.is_set()
-            return Handled("stopped" if stopped else "answered", state=_state_of(handle))
+            return Handled("stopped" if stopped else "answered", state=_state_of(turn))
         except (Exception, asyncio.CancelledError, SystemExit) as error:
             task = asyncio.current_task()
             if (task is not None and task.cancelling()) or self._driver.closed:
                 return None
             self.error = error
-            if isinstance(error, Refused) and handle.journal.progress.refusal:
-                return _cut_short("refused", handle)
+            if isinstance(error, Refused) and turn.journal.progress.refusal:
+                return _cut_short("refused", turn)
             logger.exception("The handler failed")
-            await handle.replies.join()
+            await turn.replies.join()
             reason = f"the handler raised {type(error).__name__}"
             if type(error).__module__.startswith("driplet."):  # Its text quotes no user.
                 reason += f": {error}"
-            return Handled("failed", reason, _apology(handle, error))
+            return Handled("failed", reason, _apology(turn, error))
 
-    async def _until_stopped(self, handle: Handle) -> None:
+    async def _until_stopped(self, turn: TurnAccess) -> None:
         await self._stream_stopped.wait()
         idle = spent = 0.0
         while idle < _IDLE_AFTER_STOP and spent < _LONGEST_AFTER_STOP:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._turn_stopped.wait(), _LOOK_SECONDS)
                 break
-            idle += 0 if self._driver.busy or handle.steps.running else _LOOK_SECONDS
+            idle += 0 if self._driver.busy or turn.steps.running else _LOOK_SECONDS
             spent += _LOOK_SECONDS
         self._driver.stop(None)
 
 
-def _cut_short(outcome: Outcome, handle: Handle) -> Handled:
+def _cut_short(outcome: Outcome, turn: TurnAccess) -> Handled:
     """That is no fault of the handler's, so its state is saved as it stands."""
     with suppress(NotStorable, RuntimeError):  # The handler may still be changing it.
-        return Handled(outcome, state=_state_of(handle))
+        return Handled(outcome, state=_state_of(turn))
     return Handled(outcome)
 
 
-def _state_of(handle: Handle) -> str:
-    return as_json(handle.state, "ctx.state", MAX_STATE_CHARS)
+def _state_of(turn: TurnAccess) -> str:
+    return as_json(turn.state, "ctx.state", MAX_STATE_CHARS)
 
 
-def _apology(handle: Handle, error: BaseException) -> str:
-    cut_off = handle.texts.cut_off if handle.replies.cut_short_by(error) else ""
-    tools = dict.fromkeys([*handle.journal.tools_with_effect, *handle.replies.agent_tools])
-    apology = handle.texts.apology(list(tools))
+def _apology(turn: TurnAccess, error: BaseException) -> str:
+    cut_off = turn.texts.cut_off if turn.replies.cut_short_by(error) else ""
+    tools = dict.fromkeys([*turn.journal.tools_with_effect, *turn.replies.agent_tools])
+    apology = turn.texts.apology(list(tools))
     return "\n\n".join(filter(None, (cut_off, apology)))

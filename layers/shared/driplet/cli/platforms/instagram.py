@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from driplet.channels.messenger import Instagram
+from driplet.channels.messenger import InstagramChannel
 from driplet.channels.meta import is_facebook_token
 from driplet.cli import aws_checks
 from driplet.cli.deployment import Deployment
@@ -25,13 +25,13 @@ _STORE_SECRET = (
 
 
 def instagram_setup(deployment: Deployment) -> Setup:
-    by_page = is_facebook_token(deployment.services.settings[Instagram.token_setting])
+    by_page = is_facebook_token(deployment.services.settings[InstagramChannel.token_setting])
     return LinkedPageSetup(deployment) if by_page else LoginSetup(deployment)
 
 
 class LinkedPageSetup(MessengerSetup):
     name = "instagram"
-    channel = Instagram
+    channel = InstagramChannel
     fields = _FIELDS
     scopes = ("instagram_basic", "instagram_manage_messages")
     dashboard = "Messenger > Instagram Settings"
@@ -47,7 +47,7 @@ class LinkedPageSetup(MessengerSetup):
         return ("messages",)
 
     async def grant(self) -> Grant:
-        if Instagram.url_setting not in self.settings:
+        if InstagramChannel.url_setting not in self.settings:
             raise Problem("a Page's token needs INSTAGRAM_API_URL=https://graph.facebook.com")
         return await super().grant()
 
@@ -60,7 +60,7 @@ class LoginSetup(MetaSetup):
     """This token can neither be described, nor reach the app's webhook settings."""
 
     name = "instagram"
-    channel = Instagram
+    channel = InstagramChannel
     fields = _FIELDS
     dashboard = "Instagram > API setup > Configure webhooks"
 
@@ -94,7 +94,7 @@ class LoginSetup(MetaSetup):
             raise Problem(f"Instagram Login signs with a secret of its own; {_STORE_SECRET}")
         if not await self._takes_proof("not the secret"):
             return "Instagram confirms it"
-        if Instagram.secret_setting not in self.settings:
+        if InstagramChannel.secret_setting not in self.settings:
             raise Problem(f"Instagram Login signs with a secret of its own; {_STORE_SECRET}")
         if self.secret == self.settings["META_APP_SECRET"]:
             raise Caution(f"it equals META_APP_SECRET; if that is the Meta app's, {_STORE_SECRET}")
@@ -113,7 +113,7 @@ class LoginSetup(MetaSetup):
         return [name.text for app in apps for name in app["subscribed_fields"]]
 
     async def _takes_proof(self, secret: str) -> bool:
-        proof = digest(secret, self.settings[Instagram.token_setting])
+        proof = digest(secret, self.settings[InstagramChannel.token_setting])
         try:
             await self.graph("me", appsecret_proof=proof)
         except GraphRefusal as refusal:

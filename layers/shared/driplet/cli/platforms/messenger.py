@@ -1,6 +1,6 @@
 """Messenger, with a Facebook Page's token."""
 
-from driplet.channels.messenger import Messenger
+from driplet.channels.messenger import MessengerChannel
 from driplet.channels.meta import MetaChannel
 from driplet.cli.findings import Caution
 from driplet.cli.platforms.meta import FacebookAppSetup, Grant
@@ -11,7 +11,7 @@ _MANAGE = "pages_manage_metadata"
 
 class MessengerSetup(FacebookAppSetup):
     name = "messenger"
-    channel: type[MetaChannel] = Messenger
+    channel: type[MetaChannel] = MessengerChannel
     # An echo shows that a message whose call got no answer did arrive, so it is not sent twice.
     fields: tuple[str, ...] = (
         "messages",

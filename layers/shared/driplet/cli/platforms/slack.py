@@ -6,7 +6,7 @@ from pathlib import Path
 import yaml
 
 from driplet.channels import calls
-from driplet.channels.slack import Slack
+from driplet.channels.slack import SlackChannel
 from driplet.cli.console import say
 from driplet.cli.findings import Caution
 from driplet.cli.platforms.base import EMPTY_BODY, Setup, digest
@@ -57,7 +57,7 @@ class SlackSetup(Setup):
         token = self.settings["SLACK_BOT_TOKEN"]
         if token.startswith("xoxe."):
             raise Problem("SLACK_BOT_TOKEN lasts 12 hours; use an app without token rotation")
-        me = await Slack(self.settings, self.http).call("auth.test")
+        me = await SlackChannel(self.settings, self.http).call("auth.test")
         if not me["bot_id"]:
             raise Problem("SLACK_BOT_TOKEN is a person's; store the Bot User OAuth Token, xoxb-…")
         scopes = await self._scopes(token)

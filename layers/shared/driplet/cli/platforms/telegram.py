@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from driplet.channels.telegram import ALLOWED_UPDATES, Telegram
+from driplet.channels.telegram import ALLOWED_UPDATES, TelegramChannel
 from driplet.cli.console import say
 from driplet.cli.platforms.base import Setup, commands_of
 from driplet.cli.problem import Problem
@@ -55,4 +55,4 @@ class TelegramSetup(Setup):
         return state
 
     async def _call(self, *request: Any) -> Any:
-        return await Telegram(self.settings, self.http).call(*request)
+        return await TelegramChannel(self.settings, self.http).call(*request)

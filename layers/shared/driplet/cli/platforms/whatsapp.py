@@ -5,7 +5,7 @@ from pathlib import Path
 import typer
 
 from driplet.channels.inbound import Json
-from driplet.channels.whatsapp import WhatsApp
+from driplet.channels.whatsapp import WhatsAppChannel
 from driplet.cli.console import say
 from driplet.cli.findings import Caution
 from driplet.cli.platforms.meta import FacebookAppSetup, Grant
@@ -20,7 +20,7 @@ _DEAD = ("BANNED", "DELETED", "MIGRATED", "UNVERIFIED")
 
 class WhatsAppSetup(FacebookAppSetup):
     name = "whatsapp"
-    channel = WhatsApp
+    channel = WhatsAppChannel
     fields = ("messages",)
     scopes = ("whatsapp_business_messaging",)
     dashboard = "WhatsApp > Configuration"

@@ -8,14 +8,14 @@ from zlib import crc32
 from starlette.responses import JSONResponse, Response
 
 from .claude import BlockWriter, read_conversation
-from .core import Api, Json, Outcome, Prompt, Refusal, Writer
+from .core import AnswerWriter, Api, Json, Outcome, ReceivedPrompt, Refusal
 
 
 class Converse(Api):
     media_type = "application/vnd.amazon.eventstream"
     lookback = 20
 
-    def read(self, body: Json, headers: Json) -> Prompt:
+    def read(self, body: Json, headers: Json) -> ReceivedPrompt:
         if "temperature" in body["inferenceConfig"]:
             raise Refusal("`temperature` is deprecated for this model.")
         for message in body["messages"]:
@@ -36,7 +36,7 @@ class Converse(Api):
             }
         )
 
-    def too_long(self, prompt: Prompt, limit: int) -> Refusal | None:
+    def too_long(self, prompt: ReceivedPrompt, limit: int) -> Refusal | None:
         return Refusal("Input is too long for requested model.") if prompt.tokens > limit else None
 
     def no_images(self) -> Refusal:
@@ -46,7 +46,7 @@ class Converse(Api):
         headers = {"x-amzn-errortype": "ValidationException"}
         return JSONResponse({"message": str(refusal)}, refusal.status, headers)
 
-    def writer(self, body: Json, outcome: Outcome) -> Writer:
+    def writer(self, body: Json, outcome: Outcome) -> AnswerWriter:
         return _Writer(outcome)
 
 

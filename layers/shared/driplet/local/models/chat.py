@@ -7,7 +7,18 @@ from typing import Literal
 
 from starlette.responses import JSONResponse, Response
 
-from .core import Api, Json, Outcome, Piece, Prompt, Refusal, Thought, Writer, halves, sse
+from .core import (
+    AnswerWriter,
+    Api,
+    Json,
+    Outcome,
+    Piece,
+    ReceivedPrompt,
+    Refusal,
+    Thought,
+    halves,
+    sse,
+)
 
 _MESSAGE_FIELDS = {"role", "content", "name", "tool_calls", "tool_call_id"}
 _TOO_LONG = "This model's maximum context length is {limit} tokens. However, "
@@ -34,7 +45,7 @@ class Chat(Api):
     image_refusal: tuple[int, str] = (400, "image_url is only supported by certain models.")
     errors: Literal["nested", "list", "flat"] = "nested"
 
-    def read(self, body: Json, headers: Json) -> Prompt:
+    def read(self, body: Json, headers: Json) -> ReceivedPrompt:
         for name in self.refuses:
             if name in body:
                 use = " Use 'max_completion_tokens' instead." * (name == "max_tokens")
@@ -53,7 +64,7 @@ class Chat(Api):
                 "/v1/chat/completions. Use /v1/responses or set reasoning_effort to 'none'.",
                 "reasoning_effort",
             )
-        prompt = Prompt(body.get("max_completion_tokens", body.get("max_tokens")))
+        prompt = ReceivedPrompt(body.get("max_completion_tokens", body.get("max_tokens")))
         for tool in body.get("tools", ()):
             prompt.add("tools", tool)
         messages, waiting = body["messages"], set[str]()
@@ -92,7 +103,7 @@ class Chat(Api):
                 raise Refusal(words)
             waiting.add(call["id"])
 
-    def _check_reasoning(self, message: Json, prompt: Prompt, *, is_current: bool) -> None:
+    def _check_reasoning(self, message: Json, prompt: ReceivedPrompt, *, is_current: bool) -> None:
         unknown = message.keys() - _MESSAGE_FIELDS - {self.reasoning}
         if unknown and self.refuses_unknown_message_fields:
             raise Refusal(self.refusal.format(min(unknown)))
@@ -113,7 +124,7 @@ class Chat(Api):
             if any(one.get("signature") != prompt.sign(one["text"]) for one in details):
                 raise Refusal("Provider returned error: Invalid `signature` in `thinking` block")
 
-    def too_long(self, prompt: Prompt, limit: int) -> Refusal | None:
+    def too_long(self, prompt: ReceivedPrompt, limit: int) -> Refusal | None:
         cap = (prompt.cap or 0) * self.reserves_cap
         words = self.too_long_words.format(limit=limit, prompt=prompt.tokens, cap=cap)
         return Refusal(words, code=self.too_long_code) if prompt.tokens + cap > limit else None
@@ -129,7 +140,7 @@ class Chat(Api):
             return JSONResponse({"object": "error"} | openai_error(refusal), refusal.status)
         return JSONResponse({"error": openai_error(refusal)}, refusal.status)
 
-    def writer(self, body: Json, outcome: Outcome) -> Writer:
+    def writer(self, body: Json, outcome: Outcome) -> AnswerWriter:
         return _Writer(self, body, outcome)
 
 

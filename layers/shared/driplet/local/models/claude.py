@@ -5,7 +5,18 @@ from collections.abc import Iterator
 
 from starlette.responses import JSONResponse, Response
 
-from .core import Api, Json, Outcome, Piece, Prompt, Refusal, Thought, Writer, halves, sse
+from .core import (
+    AnswerWriter,
+    Api,
+    Json,
+    Outcome,
+    Piece,
+    ReceivedPrompt,
+    Refusal,
+    Thought,
+    halves,
+    sse,
+)
 
 _FIELDS = {
     *("model", "messages", "system", "max_tokens", "stream", "tools", "tool_choice", "thinking"),
@@ -14,11 +25,11 @@ _FIELDS = {
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
 
 
-def read_conversation(body: Json) -> Prompt:
+def read_conversation(body: Json) -> ReceivedPrompt:
     """`body` is in the messages API's shape."""
     if body.get("output_config", {}).get("effort", "low") not in _EFFORTS:
         raise Refusal(f"output_config.effort: Input should be one of {_EFFORTS}")
-    prompt = Prompt(body["max_tokens"])
+    prompt = ReceivedPrompt(body["max_tokens"])
     for tool in body.get("tools", ()):
         prompt.add("tools", tool)
     for block in _blocks(body.get("system", [])):
@@ -69,7 +80,7 @@ def _values(blocks: list[Json], name: str) -> list[str]:
     return [block[name] for block in blocks if name in block]
 
 
-class BlockWriter(Writer):
+class BlockWriter(AnswerWriter):
     """Groups a script's pieces into numbered blocks, and signs each thinking block."""
 
     def __init__(self, outcome: Outcome) -> None:
@@ -127,7 +138,7 @@ class BlockWriter(Writer):
 class Messages(Api):
     lookback = 20
 
-    def read(self, body: Json, headers: Json) -> Prompt:
+    def read(self, body: Json, headers: Json) -> ReceivedPrompt:
         version = headers.get("anthropic-version")
         if version not in ("2023-06-01", "2026-10-21"):
             raise Refusal("anthropic-version: not a valid version")
@@ -136,7 +147,7 @@ class Messages(Api):
             raise Refusal(f"{name}: Extra inputs are not permitted")
         return read_conversation(body)
 
-    def too_long(self, prompt: Prompt, limit: int) -> Refusal | None:
+    def too_long(self, prompt: ReceivedPrompt, limit: int) -> Refusal | None:
         words = f"prompt is too long: {prompt.tokens} tokens > {limit} maximum"
         return Refusal(words) if prompt.tokens > limit else None
 
@@ -147,7 +158,7 @@ class Messages(Api):
         error = {"type": "invalid_request_error", "message": str(refusal)}
         return JSONResponse({"type": "error", "error": error}, refusal.status)
 
-    def writer(self, body: Json, outcome: Outcome) -> Writer:
+    def writer(self, body: Json, outcome: Outcome) -> AnswerWriter:
         return _Writer(outcome)
 
 

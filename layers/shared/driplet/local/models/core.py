@@ -46,7 +46,7 @@ class Refusal(Exception):
 
 
 @dataclass
-class Prompt:
+class ReceivedPrompt:
     """A request's blocks, as the model would read them. A token is four characters."""
 
     cap: int | None
@@ -98,7 +98,7 @@ class Prompt:
 class Outcome:
     """Filled in as the script runs. A token is one of its pieces."""
 
-    prompt: Prompt
+    prompt: ReceivedPrompt
     cached_tokens: int
     output_tokens: int = 0
     called: bool = False
@@ -108,7 +108,7 @@ class Outcome:
         return length if self.hit_cap else calls if self.called else stop
 
 
-class Writer(Protocol):
+class AnswerWriter(Protocol):
     """Frames one answer."""
 
     def start(self) -> Iterator[bytes]: ...
@@ -122,16 +122,16 @@ class Api(Protocol):
     # See `Prompt.cached_tokens`.
     lookback: int | None = None
 
-    def read(self, body: Json, headers: Json) -> Prompt:
+    def read(self, body: Json, headers: Json) -> ReceivedPrompt:
         """Raises `Refusal` for whatever the provider would refuse."""
 
-    def too_long(self, prompt: Prompt, limit: int) -> Refusal | None: ...
+    def too_long(self, prompt: ReceivedPrompt, limit: int) -> Refusal | None: ...
     def no_images(self) -> Refusal: ...
     def refuse(self, refusal: Refusal) -> Response: ...
-    def writer(self, body: Json, outcome: Outcome) -> Writer: ...
+    def writer(self, body: Json, outcome: Outcome) -> AnswerWriter: ...
 
 
-async def frames(writer: Writer, pieces: AsyncIterator[Piece]) -> AsyncIterator[bytes]:
+async def frames(writer: AnswerWriter, pieces: AsyncIterator[Piece]) -> AsyncIterator[bytes]:
     yield b"".join(writer.start())
     try:
         async for piece in pieces:

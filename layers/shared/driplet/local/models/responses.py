@@ -7,7 +7,18 @@ from uuid import uuid4
 from starlette.responses import JSONResponse, Response
 
 from .chat import openai_error
-from .core import Api, Json, Outcome, Piece, Prompt, Refusal, Thought, Writer, halves, sse
+from .core import (
+    AnswerWriter,
+    Api,
+    Json,
+    Outcome,
+    Piece,
+    ReceivedPrompt,
+    Refusal,
+    Thought,
+    halves,
+    sse,
+)
 
 _FIELDS = {
     *("model", "input", "instructions", "max_output_tokens", "temperature", "reasoning", "tools"),
@@ -18,7 +29,7 @@ _FIELDS = {
 class Responses(Api):
     lookback = 0
 
-    def read(self, body: Json, headers: Json) -> Prompt:
+    def read(self, body: Json, headers: Json) -> ReceivedPrompt:
         for name in body.keys() - _FIELDS:
             raise Refusal(f"Unknown parameter: '{name}'.", name, "unknown_parameter")
         if "temperature" in body and body.get("reasoning", {}).get("effort") != "none":
@@ -26,7 +37,7 @@ class Responses(Api):
             raise Refusal(words, "temperature")
         if body.get("max_output_tokens", 16) < 16:
             raise Refusal("Invalid 'max_output_tokens': expected 16 or more.", "max_output_tokens")
-        prompt, waiting, reasoned = Prompt(body.get("max_output_tokens")), set[str](), False
+        prompt, waiting, reasoned = ReceivedPrompt(body.get("max_output_tokens")), set[str](), False
         for tool in body.get("tools", ()):
             prompt.add("tools", {"name": tool["name"], "parameters": tool["parameters"]})
         for item in body["input"]:
@@ -60,7 +71,7 @@ class Responses(Api):
         prompt.mark()
         return prompt
 
-    def too_long(self, prompt: Prompt, limit: int) -> Refusal | None:
+    def too_long(self, prompt: ReceivedPrompt, limit: int) -> Refusal | None:
         words = "Your input exceeds the context window of this model."
         return Refusal(words, "input", "context_length_exceeded") if prompt.tokens > limit else None
 
@@ -70,11 +81,11 @@ class Responses(Api):
     def refuse(self, refusal: Refusal) -> Response:
         return JSONResponse({"error": openai_error(refusal)}, refusal.status)
 
-    def writer(self, body: Json, outcome: Outcome) -> Writer:
+    def writer(self, body: Json, outcome: Outcome) -> AnswerWriter:
         return _Writer(body, outcome)
 
 
-def _read_message(item: Json, prompt: Prompt) -> None:
+def _read_message(item: Json, prompt: ReceivedPrompt) -> None:
     role, content = item["role"], item["content"]
     kinds = ("output_text",) if role == "assistant" else ("input_text", "input_image", "input_file")
     for part in [{"type": kinds[0], "text": content}] if isinstance(content, str) else content:
@@ -86,7 +97,7 @@ def _read_message(item: Json, prompt: Prompt) -> None:
 
 
 def _sealed(id: str) -> str:
-    return Prompt(None).sign(id)
+    return ReceivedPrompt(None).sign(id)
 
 
 class _Writer:

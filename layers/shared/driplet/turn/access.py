@@ -1,19 +1,16 @@
 """A running turn as the author's code holds it. Use it on the bot's loop."""
 
 import json
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable
 from contextlib import aclosing
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from driplet.chat.attachment import Attachment
-from driplet.chat.incoming import Event, Message
+from driplet.chat.incoming import Message
 from driplet.chat.parts import Usage
-from driplet.chat.target import StreamTarget
-from driplet.chat.texts import Texts
 from driplet.delivery.driver import Driver
-from driplet.delivery.hooks import Hook
 from driplet.delivery.live import Outlet
 from driplet.delivery.names import Names
 from driplet.delivery.replies import Replies
@@ -21,7 +18,6 @@ from driplet.delivery.tracked_state import TrackedState
 from driplet.turn import history
 from driplet.turn.journal import AskedAgain, Forgot, HistoryCut, Journal, Learned
 from driplet.turn.listening import recordings_in, speech_in
-from driplet.turn.report import AfterTurn
 from driplet.turn.steps import Steps
 from driplet.turn.store import Memory, Store, Surroundings
 from driplet.turn.transcript import Exchange, Line
@@ -30,7 +26,7 @@ from driplet.turn.transcript import Exchange, Line
 _MOST_EXCHANGES_READ = 2_000
 
 
-class Handle:
+class TurnAccess:
     def __init__(
         self,
         message: Message,
@@ -135,31 +131,3 @@ def open_replies(
     names = Names([*replies, *journal.started, *journal.rounds])
     endings = {name: reply.ending for name, reply in replies.items() if reply.ending}
     return Replies(Outlet(driver, names, on_usage, state), endings), names
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What a bot wants done about one event."""
-
-    # None if nobody is to answer it.
-    handler: Callable[[Handle], Awaitable[object]] | None = None
-    # Whether the turn enters the transcript, and whether a stopped answer enters the history.
-    remember: bool = True
-    keep_partial: bool = True
-    # False in a test, which is given the handler's error in place of an apology.
-    tells_user: bool = True
-    texts: Texts = field(default_factory=Texts)
-    before_send: Sequence[Hook] = ()
-    after_send: Sequence[Hook] = ()
-    after_turn: Sequence[AfterTurn] = ()
-
-
-@dataclass(frozen=True)
-class Assignment:
-    """One turn's work."""
-
-    id: str
-    event: Event
-    arrived_at: float
-    plan: Plan
-    target: StreamTarget
