@@ -6,17 +6,23 @@ behind a 100 s pause, and a question waiting; chat 2 has a failure record.
 format_1_crashed.jsonl is the table of `shop` after its workers died: a group in the second stream
 of /tour, a chat in the second of three tool calls, and a WhatsApp user after the first chunk.
 Another WhatsApp user's answer has been reported as rate limited.
+
+format_2_crashed.jsonl is the same, with a chat in /pay whose step has finished.
 """
 
 import asyncio
 import base64
 import json
+from dataclasses import fields
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
 from driplet import Bot
+from driplet.store.turn_shapes import RECORD
 from driplet.testing import MockModel
+from driplet.turn.journal import Record
 from tests.world import Instance, World, dynamodb, paced, shown
 
 
@@ -63,6 +69,16 @@ def shop(effects):
         await ctx.stream(paced("Second stop", per_second=0.5), cursor="▌")
         await ctx.reply("Bye")
 
+    @bot.command("pay")
+    async def pay(ctx):
+        ctx.state["paid"] = await ctx.step("charge", charge, 25)
+        await ctx.stream(paced("Paid in full", per_second=0.5))
+        await ctx.reply(f"Receipt {ctx.state['paid']} after {len(await ctx.history())} messages")
+
+    async def charge(amount):
+        effects.append(amount)
+        return len(effects)
+
     @bot.tool
     async def order(part: str) -> str:
         effects.append(part)
@@ -72,9 +88,10 @@ def shop(effects):
     return bot
 
 
-@pytest.fixture
-async def crashed(monkeypatch):
+@pytest.fixture(params=["format_1_crashed.jsonl", "format_2_crashed.jsonl"])
+async def crashed(request, monkeypatch):
     world = World(shop(effects := []), epoch=1_798_000_010)
+    world.fixture = request.param
     world.effects, world.model = effects, MockModel(["Go on."])
     monkeypatch.setattr(Instance, "model", lambda self: world.model)
     return world
@@ -83,14 +100,14 @@ async def crashed(monkeypatch):
 @pytest.mark.looptime
 async def test_its_finished_replies_are_not_sent_again(crashed):
     chat = crashed.chat("group", id=-1001)
-    await carry_on(crashed, "format_1_crashed.jsonl", "telegram:-1001")
+    await carry_on(crashed, crashed.fixture, "telegram:-1001")
     assert shown(chat) == ["Second stop", "Bye"]
 
 
 @pytest.mark.looptime
 async def test_its_tools_that_had_begun_are_not_run_again(crashed):
     chat = crashed.chat(id=2)
-    await carry_on(crashed, "format_1_crashed.jsonl", "telegram:2")
+    await carry_on(crashed, crashed.fixture, "telegram:2")
     (request,) = crashed.model.requests
     results = [message.text[:24] for message in request.messages if message.role == "tool"]
     assert results == ["ordered", "The tool was interrupted", "ordered"]
@@ -100,15 +117,31 @@ async def test_its_tools_that_had_begun_are_not_run_again(crashed):
 @pytest.mark.looptime
 async def test_the_model_goes_on_from_its_chunks(crashed):
     chat = crashed.chat("whatsapp", id="15550000002")
-    await carry_on(crashed, "format_1_crashed.jsonl", "15550000002")
+    await carry_on(crashed, crashed.fixture, "15550000002")
     assert crashed.model.requests[0].messages[-2].text == "One two three."
     assert shown(chat) == ["Go on."]
 
 
 @pytest.mark.looptime
-async def test_a_report_finds_its_message_in_the_old_log_until_reset_erases_that(crashed):
+async def test_a_report_finds_its_message_until_reset_erases_that(crashed):
     chat = crashed.chat("whatsapp", id="15550000001")
-    await carry_on(crashed, "format_1_crashed.jsonl", "15550000001")
+    await carry_on(crashed, crashed.fixture, "15550000001")
     assert [message.text for message in chat.messages] == ["Open *daily*."]
     await crashed.ask(chat, "/reset")
-    assert crashed.items("log#") == crashed.items("history#") == []
+    left = [*crashed.items("log#"), *crashed.items("history#")]
+    assert [item for item in left if item["pk"]["S"].startswith("whatsapp")] == []
+
+
+@pytest.mark.looptime
+async def test_a_finished_step_of_format_2_gives_its_stored_result():
+    world = World(shop(effects := []), epoch=1_798_000_010)
+    chat = world.chat(id=3)
+    await carry_on(world, "format_2_crashed.jsonl", "telegram:3")
+    assert (shown(chat), effects) == (["Paid in full", "Receipt 3 after 3 messages"], [])
+
+
+def test_every_field_of_every_record_is_stored():
+    for kind in get_args(Record):
+        blank = object.__new__(kind)
+        vars(blank).update({field.name: () for field in fields(kind)})
+        assert RECORD.write(blank).keys() == {"is", *(field.name for field in fields(kind))}
