@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import zlib
+from dataclasses import replace
 from itertools import pairwise
 from random import Random
 
@@ -375,3 +376,20 @@ async def test_reset_clears_the_state_even_if_its_answer_is_refused():
     chat.sim.inject(Blocked(), chat)
     await world.ask(chat, "/reset")
     assert "Card 4111" not in stored_text(world)
+
+
+async def test_a_stream_that_timed_out_keeps_its_place_in_the_history():
+    tester = responder()
+    tester.channel.capabilities = replace(tester.channel.capabilities, streaming="edit")
+
+    @tester.bot.message
+    async def answer(ctx):
+        try:
+            await asyncio.wait_for(ctx.stream(paced("One two three four", per_second=1)), 2.5)
+        except TimeoutError:
+            await ctx.reply("Too slow")
+
+    await tester.send("go")
+    assert (
+        [text for _, text in tester.history[1:]] == tester.channel.texts == ["One two", "Too slow"]
+    )

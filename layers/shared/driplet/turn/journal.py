@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from driplet.chat.parts import Usage
-from driplet.delivery.progress import DeliveryRecord, Ended, Progress
+from driplet.delivery.progress import DeliveryRecord, Ended, Opened, Progress
 from driplet.delivery.stored_errors import StoredError
 from driplet.delivery.tracked_state import Changes
 
@@ -221,5 +221,8 @@ class Journal:
                 self.deferred = record
             case _:
                 self.progress.apply(record)
-                if isinstance(record, Ended):
+                if isinstance(record, Ended) and self.handled is None:
+                    # After its tools. One that the turn has to close stays where it was opened.
+                    self.timeline.pop(record.reply, None)
+                if isinstance(record, Opened | Ended):
                     self.timeline[record.reply] = None
