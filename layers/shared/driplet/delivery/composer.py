@@ -32,7 +32,7 @@ class Composer:
         self._kept_lines: list[str] = []
         # The status's lines, passing ones too.
         self._lines: list[str] = []
-        self._body_size = self._lines_size = self._statuses_size = 0
+        self._body_size = self._lines_size = self._statuses_size = self._size_for_a_chunk = 0
 
     @property
     def body(self) -> str:
@@ -115,7 +115,11 @@ class Composer:
         return self._feed.take(end) if worth_a_message else None
 
     def take_chunk(self, layout: Layout, min_chars: int, max_chars: int) -> Document | None:
+        if self._body_size < self._size_for_a_chunk and not self.closed:
+            return None
         body = self._ahead(layout)
+        # Markup hardly ever makes text longer, so parsing can wait for the missing characters.
+        self._size_for_a_chunk = self._body_size + min_chars - len(body.text)
         end = find_chunk_end(body, layout, min_chars, max_chars, closed=self.closed)
         # The last chunk stays, because the status goes with it.
         if end is None or (self.closed and body.slice(end).blank):
