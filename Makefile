@@ -63,7 +63,7 @@ $(SAM): | $(BIN)/uv
 
 local_PACKAGES = -e '.[local]'
 test_PACKAGES = -e '.[local,test]'
-TEST_OPTIONS = -n auto
+TEST_OPTIONS = -n auto --dist worksteal
 
 .PHONY: test-slow test-frameworks test-deploy lint chaos bench
 

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -27,6 +28,9 @@ start_logging()
 
 def pytest_collection_modifyitems(items):
     """By default the virtual clock idles 42 times before each step, which doubles a test's time."""
+    # The SDKs' modules would be searched for garbage again and again.
+    gc.freeze()
+    gc.set_threshold(20_000)
     for item in items:
         if item.get_closest_marker("looptime"):
             item.add_marker(pytest.mark.looptime(noop_cycles=2), append=False)

@@ -15,6 +15,7 @@ import httpx
 from botocore.config import Config
 from botocore.exceptions import ClientError
 from moto.core.botocore_stubber import BotocoreStubber
+from moto.dynamodb.parsing.expressions import UpdateExpressionParser
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
@@ -43,6 +44,8 @@ WRITES = ("put_item", "update_item", "batch_write_item")
 def dynamodb():
     """moto in this thread, with no socket and no patching of other clients."""
     make_table_strict()
+    # moto parses each expression twice on every call, and works on a copy of the result.
+    UpdateExpressionParser.make = cache(UpdateExpressionParser.make)
     config = Config(parameter_validation=False, retries={"total_max_attempts": 1})
     client = boto3.Session("a", "b", region_name="us-east-1").client(
         "dynamodb", config=config, endpoint_url="https://dynamodb.us-east-1.amazonaws.com"

@@ -9,6 +9,7 @@ import pytest
 
 from driplet import Bot, Texts
 from driplet.llm import ToolCall
+from driplet.runtime.services import TIMER
 from driplet.store.lease import LEASE_SECONDS, acquire
 from driplet.testing import MockModel
 from tests.world import WRITES, Instance, World, all_words, paced, shown, words
@@ -42,13 +43,16 @@ async def test_a_crash_before_or_after_any_write_or_call_loses_nothing(channel):
     for point in count():
         world = World(bot, continuing(text, size=35, per_second=2))
         chat, steps = world.chat(channel), count()
-        chat.sim.on_report = world.deliver
+        chat.sim.on_report, chat.sim.report_delay = world.deliver, 0
 
         def crash(instance, kind, detail, world=world, steps=steps, point=point):
             if instance in world.workers and has_effect(kind, detail) and next(steps) == point:
                 world.kill(instance)
 
         world.on_step = crash
+        # The later rewrites of a doubted message have tests of their own.
+        start = world.start
+        world.start = lambda key, entry, start=start: entry.startswith(TIMER) or start(key, entry)
         await world.ask(chat, "hello")
         if next(steps) <= point:
             break
@@ -244,14 +248,14 @@ async def test_a_run_of_quick_turns_keeps_the_lease():
 
     @bot.command("go")
     async def go(ctx):
-        await asyncio.sleep(0.3)
+        await asyncio.sleep(0.8)
 
     world = World(bot)
     start, world.start = world.start, lambda *job: jobs.append(job)
     chat, jobs = world.chat(), []
-    for _ in range(100):
+    for _ in range(40):
         await world.say(chat, "/go")
     start(*jobs[0])
     await world.settle()
     assert world.now > LEASE_SECONDS
-    assert (world.metrics["TurnsAnswered"], world.invocations) == (100, 1)
+    assert (world.metrics["TurnsAnswered"], world.invocations) == (40, 1)

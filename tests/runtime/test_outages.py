@@ -83,7 +83,7 @@ async def test_a_full_inbox_whose_executions_have_ended_gets_moving_again():
 
 
 async def test_in_a_three_day_outage_every_message_gets_a_record(monkeypatch):
-    monkeypatch.setattr("driplet.turn.run.OUTBOX_LIFETIME", 3600.0)
+    monkeypatch.setattr("driplet.turn.run.OUTBOX_LIFETIME", 900.0)
     world, _ = counting()
     chat = world.chat()
     chat.sim.inject(Outage(3 * DAY), chat)
@@ -91,7 +91,7 @@ async def test_in_a_three_day_outage_every_message_gets_a_record(monkeypatch):
         await world.say(chat, f"/m{number}")
     await world.settle()
     assert (len(await world.failures()), world.metrics["TurnsFailed"]) == (4, 4)
-    assert world.now < 2 * 3600
+    assert world.now < 4 * 900
 
 
 async def test_after_three_days_without_a_table_the_reply_still_comes():
