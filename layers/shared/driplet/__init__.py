@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from driplet.chat.errors import RefusedByUser as RefusedByUser
     from driplet.chat.errors import SendError as SendError
     from driplet.chat.errors import Unavailable as Unavailable
+    from driplet.chat.file import File as File
+    from driplet.chat.file import FileLimit as FileLimit
+    from driplet.chat.file import FileRefused as FileRefused
     from driplet.chat.incoming import Message as Message
     from driplet.chat.parts import Callback as Callback
     from driplet.chat.parts import Status as Status
@@ -43,6 +46,7 @@ _EXPORTS = {
     "bot.router": "Bot",
     "channels.ready_made": "Slack Telegram WhatsApp",
     "chat.attachment": "Attachment AttachmentUnreadable",
+    "chat.file": "File FileLimit FileRefused",
     "chat.texts": "Texts",
     "chat.incoming": "Message",
     "llm": "AIError AITimeoutError",

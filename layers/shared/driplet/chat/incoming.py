@@ -16,6 +16,8 @@ class Address:
     chat: str
     in_group: bool = False
     route: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    # The bot speaks first. The route is that of the user's last message, which may be weeks old.
+    unprompted: bool = False
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,9 @@ class Message:
     album: str = ""
     # False for a group's picture that is for the bot only if another of its album is.
     addressed: bool = True
+    # For a tap: the button's id, and the message that it is under, where the platform says.
+    button: str = field(default="", repr=False)
+    button_message_id: str = ""
     # The platform's own JSON for it. It may hold a credential.
     raw: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
@@ -131,8 +136,22 @@ class Rewrite:
     again_after: tuple[float, ...] = ()
 
 
+@dataclass(frozen=True)
+class Handover:
+    """A person answers in the bot's place, so the bot keeps silent for a while."""
+
+    address: Address
+    id: str
+    # What they wrote from the platform's own app. A file is put into words.
+    text: str = field(default="", repr=False)
+    # None for as long as the settings say. With 0, the bot takes the conversation back.
+    seconds: float | None = None
+    # From a platform with `echoes_unmarked`: the echo's own text, which is "" for a file.
+    echo_of: str | None = field(default=None, repr=False)
+
+
 # Whatever waits in the inbox, and takes a turn in its conversation.
-Event = Message | Undelivered | Moved | Rewrite
+Event = Message | Undelivered | Moved | Rewrite | Handover
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+from driplet.chat.buttons import Button
+from driplet.chat.file import File, FileLimit
 
 if TYPE_CHECKING:  # The webhook imports this module and must not load the Markdown code.
     from driplet.text import Format, Unit
@@ -57,6 +61,16 @@ class Capabilities:
     placeholder_id: str | None = None
     # A user's reply names the message that it quotes, without its text.
     quotes_by_id: bool = False
+    # The files that it takes.
+    files: tuple[FileLimit, ...] = ()
+    # More buttons than this, or a longer label in UTF-16 units, become a numbered list.
+    max_buttons: int = 0
+    max_label_length: int = 0
+    # The bot may write for this many seconds after the user last did, and then only a template.
+    reply_window: float | None = None
+    takes_templates: bool = False
+    # The platform echoes the bot's own messages just as it does those of staff.
+    echoes_unmarked: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,9 +101,16 @@ class Outgoing:
     sent_with: Mapping[str, Any] = field(default_factory=dict)
     # The same for each copy of a new message, and for no other message of the conversation.
     tag: str = ""
+    # Under a final text, whether that is sent or edited in.
+    buttons: tuple[Button, ...] = ()
+    # A file is a new message of its own, with no text and no buttons.
+    file: File | None = None
+    # The platform's own JSON for an approved template, which is sent in place of `text`.
+    template: Mapping[str, Any] | None = None
 
     def looks_like(self, other: Outgoing) -> bool:
-        return (self.text, self.entities, self.rich) == (other.text, other.entities, other.rich)
+        visible = attrgetter("text", "entities", "rich", "buttons")
+        return bool(visible(self) == visible(other))
 
 
 @dataclass(frozen=True)
@@ -119,6 +140,11 @@ class Deletes(Protocol):
     async def delete(self, message_id: str) -> None: ...
 
 
+class RemovesButtons(Protocol):
+    async def remove_buttons(self, message_id: str) -> None:
+        """Called first in the turn of a tap on this message. Its text stays."""
+
+
 class Drafts(Protocol):
     async def draft(self, message: Outgoing) -> None:
         """Show a preview that is no message, and that the next message replaces."""
@@ -145,7 +171,7 @@ class KeepsDrafts(Protocol):
         """Go on after these messages of the turn. Returns the text of the draft under them."""
 
 
-_OPTIONAL = (Edits, Deletes, Drafts, ShowsTyping, Pings, Dismisses, KeepsDrafts)
+_OPTIONAL = (Edits, Deletes, RemovesButtons, Drafts, ShowsTyping, Pings, Dismisses, KeepsDrafts)
 
 
 def optional_methods(target: StreamTarget) -> frozenset[str]:

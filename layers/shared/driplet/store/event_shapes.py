@@ -5,7 +5,16 @@ from contextlib import suppress
 from dataclasses import replace
 
 from driplet.chat.attachment import MAX_FILES, Attachment
-from driplet.chat.incoming import Address, Event, FinalText, Message, Moved, Rewrite, Undelivered
+from driplet.chat.incoming import (
+    Address,
+    Event,
+    FinalText,
+    Handover,
+    Message,
+    Moved,
+    Rewrite,
+    Undelivered,
+)
 from driplet.chat.wording import lines, note
 from driplet.store.shapes import fields_of, many, one_of, variant
 
@@ -24,12 +33,13 @@ EVENT = one_of(
             Message,
             "channel id conversation chat sender text sender_name kind command argument in_group"
             " sent_at quoted mergeable route locale details forwarded_from quoted_id in_thread"
-            " album addressed raw",
+            " album addressed button button_message_id raw",
             attachments=many(fields_of(Attachment, "kind media_type name", sources=many())),
         ),
         "undelivered": variant(
             Undelivered, "id message_id cause retry_after by_user surely_ours", address=_ADDRESS
         ),
+        "handover": variant(Handover, "id text seconds", address=_ADDRESS),
         "moved": variant(Moved, "id old_conversation", address=_ADDRESS),
         "rewrite": variant(
             Rewrite,

@@ -1,6 +1,6 @@
 """Turns that no handler takes part in."""
 
-from driplet.chat.incoming import Moved, Rewrite, Undelivered
+from driplet.chat.incoming import Handover, Moved, Rewrite, Undelivered
 from driplet.delivery.driver import Driver
 from driplet.delivery.progress import Piece, Queued
 from driplet.delivery.rewrites import rewrite_pieces
@@ -11,7 +11,7 @@ _MAX_RESENDS = 3
 
 
 async def keep_up(
-    event: Undelivered | Moved | Rewrite, journal: Journal, driver: Driver, store: Store
+    event: Undelivered | Moved | Rewrite | Handover, journal: Journal, driver: Driver, store: Store
 ) -> Handled:
     match event:
         case Undelivered():
