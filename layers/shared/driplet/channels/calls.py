@@ -7,6 +7,7 @@ out of `request`.
 from __future__ import annotations
 
 import asyncio
+import io
 import json
 import logging
 from collections.abc import Mapping
@@ -20,6 +21,7 @@ from urllib.parse import quote
 from driplet.channels.inbound import Json, encodable
 from driplet.channels.registry import Http
 from driplet.chat.errors import RateLimited, Refused, SendError, Unavailable
+from driplet.chat.file import File
 
 # Giving up sooner would only turn a slow answer into an unknown outcome.
 DEADLINE = 60.0
@@ -27,6 +29,8 @@ DEADLINE = 60.0
 ANSWER_SECONDS = DEADLINE + 10
 # Shorter than the deadline, so that a host that cannot be reached is known to have got nothing.
 _CONNECT_SECONDS = 4.0
+# An upload gets time on top of the deadline, as if it went at this speed.
+_UPLOAD_BYTES_PER_SECOND = 10**6
 _DEFAULT_WAIT = 5.0
 _MAX_ANSWER_BYTES = 16 * 2**20
 
@@ -70,6 +74,20 @@ class Response:
         return Unavailable(reason, maybe_sent=self.ok or self.may_have_worked)
 
 
+@dataclass(frozen=True, repr=False)
+class Upload:
+    """A file in a multipart form, under the name `field`."""
+
+    field: str
+    name: str
+    data: bytes
+    media_type: str
+
+    @classmethod
+    def of(cls, field: str, file: File) -> Upload:
+        return cls(field, file.name, file.data, file.media_type)
+
+
 async def request(
     http: Http,
     platform: str,
@@ -78,27 +96,29 @@ async def request(
     body: Mapping[str, Any] | None = None,
     *,
     headers: Mapping[str, str] | None = None,
-    file: tuple[str, str] | None = None,
+    form: bool = False,
+    upload: Upload | None = None,
     timeout: float = DEADLINE,
     max_bytes: int = _MAX_ANSWER_BYTES,
 ) -> Response:
     """Make one call, within `timeout` in all. Raises `Unavailable` if no answer comes.
 
-    `file` is a name and a text, uploaded beside the body in Discord's form.
+    The body goes as JSON. With `form` or an `upload` it is a form, in which each field that is not
+    a string is JSON.
     """
     import httpx
 
     parts: dict[str, Any] = {"headers": dict(headers or {})}
-    if body is not None:
-        payload = encodable(json.dumps(body, ensure_ascii=False))
-        if file:
-            parts["data"] = {"payload_json": payload}
-            parts["files"] = {
-                "files[0]": (file[0], encodable(file[1]).encode(), "text/plain; charset=utf-8")
-            }
-        else:
-            parts["content"] = payload.encode()
-            parts["headers"]["Content-Type"] = "application/json; charset=utf-8"
+    if form or upload:
+        parts["data"] = {name: _as_field(value) for name, value in (body or {}).items()}
+    elif body is not None:
+        parts["content"] = _as_field(body).encode()
+        parts["headers"]["Content-Type"] = "application/json; charset=utf-8"
+    # It shares the bytes, and hands them out in small pieces, so TLS never copies them whole.
+    unsent = io.BytesIO(upload.data if upload else b"")
+    if upload:
+        parts["files"] = {upload.field: (upload.name, unsent, upload.media_type)}
+        timeout += len(upload.data) / _UPLOAD_BYTES_PER_SECOND
     waits = httpx.Timeout(None, connect=_CONNECT_SECONDS, pool=_CONNECT_SECONDS)
 
     silenced = _calling.set(True)
@@ -119,7 +139,9 @@ async def request(
         reason = f"{platform} could not be reached ({type(error).__name__})"
         failure = Unavailable(reason, maybe_sent=False)
     except (httpx.HTTPError, OSError) as error:
-        failure = Unavailable(f"{platform} did not answer ({type(error).__name__})")
+        # A request that broke off in the middle of its file had no effect.
+        reason = f"{platform} did not answer ({type(error).__name__})"
+        failure = Unavailable(reason, maybe_sent=not unsent.read(1))
     else:
         kept = bytes(content) if len(content) <= max_bytes else None
         return Response(platform, response.status_code, response.headers, kept)
@@ -127,6 +149,10 @@ async def request(
         _calling.reset(silenced)
     # Raised out here because `from None` would still keep httpx's error as `__context__`.
     raise failure
+
+
+def _as_field(value: object) -> str:
+    return encodable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
 
 
 def bad_token(platform: str, setting: str) -> Unavailable:

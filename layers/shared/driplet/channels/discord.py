@@ -16,7 +16,7 @@ from driplet.channels import calls
 from driplet.channels.base import Intake
 from driplet.channels.discord_commands import message_in
 from driplet.channels.downloads import FileHosts
-from driplet.channels.inbound import Json
+from driplet.channels.inbound import Json, encodable
 from driplet.channels.registry import Http
 from driplet.chat.errors import (
     MarkupRefused,
@@ -189,13 +189,18 @@ class DiscordReply:
         url = self._url + calls.path("webhooks", self._route["application"], self._route["token"])
         if message_id is not None:
             url += calls.path("messages", message_id)
+        upload = None
+        if file:
+            data = encodable(file[1]).encode()
+            upload = calls.Upload("files[0]", file[0], data, "text/plain; charset=utf-8")
+            body = {"payload_json": body}
         now = asyncio.get_running_loop().time
         while True:
             # Refused calls count toward a ban of the address, which Lambda shares with others.
             if (wait := self._bucket_refills_at - now()) > 0.001:
                 raise RateLimited(wait)
             answer = await calls.request(
-                self._http, "Discord", method, url, body, headers=HEADERS, file=file
+                self._http, "Discord", method, url, body, headers=HEADERS, upload=upload
             )
             if answer.headers.get("x-ratelimit-remaining") == "0":
                 reset = Json(answer.headers.get("x-ratelimit-reset-after")).number

@@ -7,6 +7,7 @@ They import nothing from the rest of Driplet, so that they can judge it.
     webhook = chat.say("hello")            # post this to the bot, which calls sim.app
     sim.inject(RateLimit(10), chat, kinds={"edit"})
     chat.messages, chat.draft, chat.calls  # what the user saw, and why
+    chat.tap("Yes")                        # a webhook too, as is `answer_as_staff("Hi")`
     sim.on_report = deliver                # gets (chat, webhook) for each status and echo
 """
 
@@ -35,7 +36,7 @@ from .faults import (
     UnknownError,
 )
 from .messenger import InstagramSimulator, MessengerSimulator
-from .records import Message, Webhook
+from .records import Choice, Message, Webhook
 from .slack import SlackSimulator
 from .telegram import TelegramSimulator
 from .whatsapp import WhatsAppSimulator
@@ -56,6 +57,7 @@ __all__ = [
     "Call",
     "Chat",
     "ChatGone",
+    "Choice",
     "DisguisedBlock",
     "DropConnection",
     "DropRequest",

@@ -19,12 +19,13 @@ async def read_payload(request: Request, decode: Callable[[bytes, str], Any]) ->
         async with request.form() as form:
             for name, value in form.multi_items():
                 if isinstance(value, UploadFile):
-                    payload[name] = Attachment(value.filename or name, await value.read())
+                    data, media_type = await value.read(), value.content_type or ""
+                    payload[name] = Attachment(value.filename or name, data, media_type)
                 else:
                     payload[name] = value
     elif body := await request.body():
-        data = decode(body, "body")
-        payload |= data if isinstance(data, dict) else {"body": data}
+        fields = decode(body, "body")
+        payload |= fields if isinstance(fields, dict) else {"body": fields}
     return payload
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, Protocol
 
 from .markup import plain
-from .records import Json, Kind, Message, Webhook
+from .records import Choice, Json, Kind, Message, Webhook
 from .uploads import Uploads
 
 # Shared by all simulators, so that two which feed one bot never repeat an id.
@@ -106,6 +106,8 @@ class Chat(ABC):
     def __post_init__(self) -> None:
         self.calls: list[Call] = []
         self.said: list[Message] = []
+        self.staff_said: list[Message] = []
+        self.unanswered_taps: set[str] = set()  # whose spinner still turns
         self.pings: list[str] = []
         self.last_heard = self.sim.clock()
         self.typing_until = self._draft_until = -math.inf
@@ -166,8 +168,39 @@ class Chat(ABC):
         """None when no button is showing."""
         return None
 
+    def tap(
+        self, button: Choice | str, message: Message | None = None, *, sender: str | None = None
+    ) -> Webhook:
+        """Taps the newest button with this label, or the one under `message`.
+
+        A `Message` is a snapshot, so one that was kept makes a stale tap, or a second one.
+        """
+        for shown in [message] if message else reversed(self.messages):
+            for choice in shown.choices:
+                if button in (choice, choice.label):
+                    return self._tap(shown, choice, sender)
+        if message and isinstance(button, Choice):  # A changed client can send any data.
+            return self._tap(message, button, sender)
+        raise ValueError(f"{self} shows no button {button!r}")
+
+    def _tap(self, message: Message, choice: Choice, sender: str | None) -> Webhook:
+        raise ValueError(f"{self.sim.name} has no buttons")
+
+    @property
+    def has_staff(self) -> bool:
+        """Whether a person can answer in the bot's place, from the platform's own app."""
+        return False
+
+    def answer_as_staff(self, text: str) -> Webhook:
+        if not self.has_staff:
+            raise ValueError(f"nobody can answer in the bot's place in {self}")
+        return self._staff_message(text)
+
+    def _staff_message(self, text: str) -> Webhook:
+        raise NotImplementedError
+
     def acknowledge(self, webhook: Webhook, status: int, body: bytes | str | Json = b"") -> None:
-        """Tells the platform what the webhook answered. Only Discord cares."""
+        """Tells the platform what the webhook answered. It may answer a command or a tap."""
         return
 
     def delete(self, message_id: int | str) -> None:
@@ -201,6 +234,7 @@ class Chat(ABC):
             "group": self.group,
             "topic": self.topic,
             "said": [message.view() for message in self.said],
+            "staff_said": [message.view() for message in self.staff_said],
             "messages": [message.view() for message in self.messages],
             "draft": draft.view() if draft else None,
             "typing": self.typing,
@@ -223,13 +257,17 @@ class Chat(ABC):
         )
         self.room.homes[str(message_id)] = self
 
+    def hear_staff(self, message_id: int | str, text: str) -> None:
+        now = self.sim.clock()
+        self.staff_said.append(Message(text, plain(text), id=message_id, time=now, sender="Staff"))
+
     def find(self, message_id: object) -> Message | None:
         return self._messages.get(str(message_id))
 
     def quoted(self, target: Message | int | str) -> Message:
         if isinstance(target, Message):
             return target
-        for message in (*self.messages, *self.said):
+        for message in (*self.messages, *self.said, *self.staff_said):
             if str(message.id) == str(target):
                 return message
         raise ValueError(f"{self} has no message {target}")

@@ -24,7 +24,17 @@ class Webhook:
 @dataclass(frozen=True)
 class Attachment:
     name: str
-    data: bytes
+    data: bytes = field(repr=False)
+    media_type: str = ""  # as its upload declared
+    is_picture: bool = False  # shown in the chat, and not offered as a download
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A button that a user can tap, in whichever form the platform shows it."""
+
+    label: str
+    data: str  # what a tap sends back
 
 
 @dataclass(frozen=True)
@@ -37,7 +47,8 @@ class Message:
     attachments: list[Attachment] = field(default_factory=list)
     pings: list[str] = field(default_factory=list)
     buttons: Any = None  # in the platform's own form
-    stop_data: str | None = None  # what pressing the button sends back
+    choices: list[Choice] = field(default_factory=list)  # those buttons, apart from Stop
+    stop_data: str | None = None  # what pressing Stop sends back
     rich: bool = False
     ephemeral: bool = False
     reply_to: int | str | None = None
@@ -51,7 +62,10 @@ class Message:
         return "".join(run["text"] for run in self.runs)
 
     def view(self) -> Json:
-        files = [{"name": file.name, "size": len(file.data)} for file in self.attachments]
+        files = [
+            {"name": file.name, "size": len(file.data), "is_picture": file.is_picture}
+            for file in self.attachments
+        ]
         can_stop = self.stop_data is not None
         return asdict(self) | {"shown": self.shown, "attachments": files, "can_stop": can_stop}
 
