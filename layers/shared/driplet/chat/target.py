@@ -18,13 +18,15 @@ Call = Literal["send", "edit", "delete", "draft", "typing"]
 
 @dataclass(frozen=True)
 class CallLimit:
-    """At most `calls` calls of these kinds in any `seconds`, for one chat."""
+    """At most `calls` calls of these kinds in any `seconds`."""
 
     calls: int
     seconds: float
     kinds: tuple[Call, ...] = ("send", "edit")
     # Counts only calls that add at least this many characters.
     min_added: int = 0
+    # "bot" counts the calls to all the chats of one `Capabilities.account` together.
+    scope: Literal["chat", "bot"] = "chat"
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Capabilities:
     length_unit: Unit = "codepoints"
     format: Format = "plain"
     limits: tuple[CallLimit, ...] = ()
+    # The number or workspace that bot-wide limits are counted for, if a bot can have several.
+    account: str = ""
     # The defaults of the stream options with the same names.
     throttle: float | None = None
     typing_interval: float = 8.0

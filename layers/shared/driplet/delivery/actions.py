@@ -50,6 +50,8 @@ class TargetCall:
     end: int = 0
     # The characters that it adds to what the chat shows.
     added: int = 0
+    # For a preview in a live message: the kind of call that will finish that message.
+    finished_by: Call | None = None
 
     @property
     def slot(self) -> Call:

@@ -219,9 +219,12 @@ class Writer:
         open_ids = self.progress.replies[reply.name].open_ids
         if reply.strategy == "draft":
             return TargetCall("draft", Rank.PREVIEW, reply.stream_id, previewing=reply)
+        call = TargetCall(
+            "send", Rank.NEW_TEXT, reply.stream_id, previewing=reply, finished_by="edit"
+        )
         if open_ids:
-            return TargetCall("edit", Rank.PREVIEW, reply.stream_id, open_ids[0], previewing=reply)
-        return TargetCall("send", Rank.NEW_TEXT, reply.stream_id, previewing=reply)
+            return replace(call, method="edit", rank=Rank.PREVIEW, message_id=open_ids[0])
+        return call
 
     def _stage(self, reply: Reply) -> Stage:
         return "edit" if self.progress.replies[reply.name].open_ids else "message"
