@@ -64,10 +64,11 @@ $(SAM): | $(BIN)/uv
 local_PACKAGES = -e '.[local]'
 test_PACKAGES = -e '.[local,test]'
 TEST_OPTIONS = -n auto --dist worksteal
+AXE := .venv/node_modules/axe-core
 
 .PHONY: test-slow test-frameworks test-deploy lint chaos bench
 
-test-slow: .venv/test.stamp build build-native test-frameworks
+test-slow: .venv/test.stamp $(AXE) build build-native test-frameworks
 	$(BIN)/pytest -q -n auto -m slow --ignore tests/sources $(ARGS)
 
 test-frameworks: .venv-frameworks/stamp
@@ -88,6 +89,10 @@ chaos: .venv/test.stamp
 
 bench: .venv/test.stamp
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# The browser tests' accessibility check.
+$(AXE): | $(BIN)/uv
+	npm install --silent --no-save --ignore-scripts --prefix .venv axe-core@4.14.1
 
 # The agent frameworks are heavy and pin their own SDKs.
 .venv-frameworks/stamp: $(MANIFESTS) | $(BIN)/uv
