@@ -66,10 +66,11 @@ class Broadcast:
         finally:
             self._saving.cancel()
 
-    async def finish(self) -> None:
+    async def finish(self, *, stopped: bool = False, erased: bool = False) -> None:
         """Returns once the last frame is stored, so that no reader can be left without it."""
         if not self.ended:
-            self._publish(self.bubble.done())
+            marks = {"stopped": stopped, "erased": erased}
+            self._publish({**self.bubble.done(), **{name: True for name in marks if marks[name]}})
             self._ended.set()
         if self._saving is not None:
             await asyncio.shield(self._saving)

@@ -21,7 +21,7 @@ from driplet.runtime.services import TIMER, Services
 from driplet.store.lease import Lease
 from driplet.store.usage import TurnCounts
 from driplet.turn.bot_loop import BotLoop
-from driplet.turn.journal import Verdict
+from driplet.turn.journal import Outcome, Verdict
 
 logger = logging.getLogger(__name__)
 
@@ -72,6 +72,8 @@ class Deployed:
         return verdict
 
     async def may_tell_of_cap(self, message: Message) -> bool:
+        if self.broadcast is not None:  # A page waits for an answer to each message.
+            return True
         claim = partial(TurnCounts(self.services.table).claim_notice, user_of(message), self.turn)
         return await self.lease.insist(claim)
 
@@ -118,9 +120,9 @@ class Deployed:
         if entry := await self.lease.insist(partial(self.services.inbox.hold, event, delay)):
             await self.services.start_job(event.address.conversation, TIMER + entry)
 
-    async def delivered(self) -> None:
+    async def delivered(self, outcome: Outcome, *, erased: bool) -> None:
         if self.broadcast is not None:
-            await self.broadcast.finish()
+            await self.broadcast.finish(stopped=outcome == "stopped", erased=erased)
 
     async def _verdict(self, message: Message) -> Verdict:
         settings, counts = self.services.settings, TurnCounts(self.services.table)

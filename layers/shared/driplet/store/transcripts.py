@@ -31,8 +31,11 @@ class Transcripts:
             for number, part in enumerate(parts)
         ]
 
-    async def newest_first(self, conversation: str, since: str = "") -> AsyncGenerator[Exchange]:
-        items = self._table.query(conversation, PREFIX + since, f"{PREFIX}~", newest_first=True)
+    async def newest_first(
+        self, conversation: str, since: str = "", before: str = "~"
+    ) -> AsyncGenerator[Exchange]:
+        """From the exchange whose key is `since`, up to but without that of `before`."""
+        items = self._table.query(conversation, PREFIX + since, PREFIX + before, newest_first=True)
         group: list[Item] = []
         async for item in items:
             if group and _turn_of(item) != _turn_of(group[0]):

@@ -27,7 +27,7 @@ from driplet.testing.model import MockModel, ScriptedAnswer
 from driplet.testing.store import InMemoryStore, Stored
 from driplet.turn.bot_loop import BotLoop
 from driplet.turn.history import lines_for_model
-from driplet.turn.journal import Verdict
+from driplet.turn.journal import Outcome, Verdict
 from driplet.turn.plan import Assignment
 from driplet.turn.run import Turn
 from driplet.turn.store import LeaseLost, Memory
@@ -85,7 +85,7 @@ class _Surroundings:
     async def schedule(self, event: Event, delay: float) -> None:
         return None
 
-    async def delivered(self) -> None:
+    async def delivered(self, outcome: Outcome, *, erased: bool) -> None:
         return None
 
 

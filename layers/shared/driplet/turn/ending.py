@@ -56,7 +56,7 @@ class TurnEnd:
         outcome, failure = outcome_of(journal)
         if not journal.progress.new_messages and isinstance(event, Message):
             await self.driver.dismiss()
-        await self.surroundings.delivered()
+        await self.surroundings.delivered(outcome, erased=journal.forgot)
         await self._schedule_rewrite()
         exchange = self._exchange(outcome, failure)
         has_news = outcome != "ignored" and journal.verdict != "not_allowed"

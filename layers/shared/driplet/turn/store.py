@@ -10,7 +10,7 @@ from driplet.delivery.budget import LedgerStore
 from driplet.delivery.progress import Preview, Sent
 from driplet.llm import Model
 from driplet.turn.bot_loop import BotLoop
-from driplet.turn.journal import Record, Verdict
+from driplet.turn.journal import Outcome, Record, Verdict
 from driplet.turn.transcript import Exchange
 
 
@@ -118,5 +118,5 @@ class Surroundings(Protocol):
     async def schedule(self, event: Event, delay: float) -> None:
         """Have it take a turn later. Scheduling the same one again does nothing."""
 
-    async def delivered(self) -> None:
-        """The turn has said all that it will."""
+    async def delivered(self, outcome: Outcome, *, erased: bool) -> None:
+        """The turn has said all that it will. `erased` if it made the bot forget the rest."""
