@@ -15,7 +15,6 @@ import httpx
 from botocore.config import Config
 from botocore.exceptions import ClientError
 from moto.core.botocore_stubber import BotocoreStubber
-from moto.dynamodb.parsing.expressions import UpdateExpressionParser
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
@@ -31,6 +30,7 @@ from driplet.store.inbox import key_of
 from driplet.store.table import Table
 from driplet.store.transcripts import Transcripts
 from driplet.turn.bot_loop import BotLoop
+from tests.quick_moto import call_directly
 from tests.state_machine import Execution, StateError
 
 RESOURCES = read_template(project_root())["Resources"]
@@ -44,8 +44,6 @@ WRITES = ("put_item", "update_item", "batch_write_item")
 def dynamodb():
     """moto in this thread, with no socket and no patching of other clients."""
     make_table_strict()
-    # moto parses each expression twice on every call, and works on a copy of the result.
-    UpdateExpressionParser.make = cache(UpdateExpressionParser.make)
     config = Config(parameter_validation=False, retries={"total_max_attempts": 1})
     client = boto3.Session("a", "b", region_name="us-east-1").client(
         "dynamodb", config=config, endpoint_url="https://dynamodb.us-east-1.amazonaws.com"
@@ -206,13 +204,13 @@ class World:
         """Most calls repeat a read of an item that has not changed, and moto is slow."""
         if operation != "get_item":
             self._reads.clear()
-            return getattr(dynamodb(), operation)(**params)
+            return call_directly(operation, params)
         if (key := str(params)) not in self._reads:
-            self._reads[key] = dynamodb().get_item(**params)
+            self._reads[key] = call_directly(operation, params)
         return self._reads[key]
 
     def items(self, prefix=""):
-        found = dynamodb().scan(TableName=self.table_name)["Items"]
+        found = call_directly("scan", {"TableName": self.table_name})["Items"]
         return [item for item in found if item["sk"]["S"].startswith(prefix)]
 
     async def transcript(self, conversation=None):

@@ -20,8 +20,6 @@ from moto.core.config import default_user_config
 from moto.dynamodb.responses import DynamoHandler
 from moto.moto_server import werkzeug_app
 from moto.server import ThreadedMotoServer
-from moto.stepfunctions.parser.asl.component.state.exec.state_task import lambda_eval_utils
-from moto.stepfunctions.parser.models import StepFunctionsParserBackend
 
 from driplet.local.guard import LOOPBACK, SAM_HOST, without_port
 from driplet.local.project import read_template
@@ -139,12 +137,16 @@ def make_table_strict() -> None:
 
     def strict(self: Any) -> Any:
         request = getattr(self, "params", {})
-        if cause := next(objections(request), None) or _outgrown(self, request):
+        if cause := objection(self, request):
             error = {"__type": "com.amazon.coral.validate#ValidationException", "message": cause}
             return 400, {"content-type": "application/x-amz-json-1.0"}, json.dumps(error)
         return call_action(self)
 
     DynamoHandler.call_action = strict  # type: ignore[method-assign]
+
+
+def objection(handler: Any, request: Mapping[str, Any]) -> str | None:
+    return next(objections(request), None) or _outgrown(handler, request)
 
 
 def _outgrown(handler: Any, request: Mapping[str, Any]) -> str | None:
@@ -163,6 +165,10 @@ def _outgrown(handler: Any, request: Mapping[str, Any]) -> str | None:
 
 @cache
 def _mend_moto() -> None:
+    # These take over a second to load, and a table alone does not need them.
+    from moto.stepfunctions.parser.asl.component.state.exec.state_task import lambda_eval_utils
+    from moto.stepfunctions.parser.models import StepFunctionsParserBackend
+
     make_table_strict()
     # moto checks a condition and then writes, with no lock, so two racers can both win.
     _one_at_a_time(DynamoHandler, "call_action")

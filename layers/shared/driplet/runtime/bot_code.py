@@ -58,10 +58,12 @@ def _home(file: Path) -> Path:
 
 def _forget_modules() -> None:
     """Those of earlier loads hold the old code, and gave their handlers to the old Bot."""
-    for name, module in list(sys.modules.items()) if _homes else ():
+    homes = tuple(f"{home}{os.sep}" for home in _homes)
+    for name, module in list(sys.modules.items()) if homes else ():
         top, file = name.partition(".")[0], getattr(module, "__dict__", {}).get("__file__")
-        own = tuple(f"{home}{os.sep}{top}{end}" for home in _homes for end in (os.sep, ".py"))
-        if top != "driplet" and isinstance(file, str) and file.startswith(own):
+        if top == "driplet" or not isinstance(file, str) or not file.startswith(homes):
+            continue
+        if file.startswith(tuple(home + top + end for home in homes for end in (os.sep, ".py"))):
             del sys.modules[name]
     importlib.invalidate_caches()
 

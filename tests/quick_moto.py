@@ -1,0 +1,110 @@
+"""moto's DynamoDB without HTTP, which with moto's repeated parsing took most of the tests' time.
+
+moto still validates and evaluates every call. test_quick_moto.py compares the two ways in.
+"""
+
+import base64
+import json
+from collections import deque
+from functools import cache
+
+import moto.core.responses
+from botocore.exceptions import ClientError
+from moto.core.exceptions import JsonRESTError
+from moto.core.models import DEFAULT_ACCOUNT_ID
+from moto.dynamodb.comparisons import ConditionExpressionParser
+from moto.dynamodb.models.utilities import dynamo_json_dump
+from moto.dynamodb.parsing.ast_nodes import DepthFirstTraverser, Node
+from moto.dynamodb.parsing.expressions import UpdateExpressionParser
+from moto.dynamodb.responses import DynamoHandler
+
+from driplet.local.aws import REGION, objection
+
+
+def call_directly(operation, params):
+    """As a boto3 client's method of that name."""
+    handler = DynamoHandler()
+    handler.current_account, handler.region = DEFAULT_ACCOUNT_ID, REGION
+    handler.body = handler.params = json.loads(dynamo_json_dump(params))
+    if cause := objection(handler, handler.body):
+        raise _error(operation, {"__type": "ValidationException", "message": cause})
+    try:
+        answer = getattr(handler, operation)().result
+    except JsonRESTError as error:
+        raise _error(operation, json.loads(error.description, object_hook=_with_bytes)) from None
+    return json.loads(dynamo_json_dump(answer), object_hook=_with_bytes)
+
+
+def _error(operation, body):
+    error = {"Code": body.pop("__type").rpartition("#")[2], "Message": body.pop("message")}
+    return ClientError({"Error": error, **body}, operation)
+
+
+def _with_bytes(value):
+    if "B" in value:
+        return {"B": base64.b64decode(value["B"])}
+    if "BS" in value:
+        return {"BS": [base64.b64decode(text) for text in value["BS"]]}
+    return value
+
+
+_lex = ConditionExpressionParser._lex_condition_expression
+_find_clauses = Node.find_clauses
+
+
+@cache
+def _tokens(condition):
+    return tuple(_lex(ConditionExpressionParser(condition, None, None)))
+
+
+@cache
+def _parsed_update(expression, parse=UpdateExpressionParser.make):
+    """moto changes only a copy of the tree."""
+    tree = parse(expression)
+    found = cache(lambda kinds: _find_clauses(tree, kinds))
+    tree.find_clauses = lambda kinds: found(tuple(kinds))
+    return tree
+
+
+def _copy_tree(node, memo=None, parent=None):
+    copy = object.__new__(type(node))
+    vars(copy).update(vars(node), parent=parent)
+    vars(copy).pop("find_clauses", None)
+    if node.children is not None:
+        copy.children = [
+            _copy_tree(child, memo, copy) if _is(type(child), Node) else child
+            for child in node.children
+        ]
+    return copy
+
+
+_is = cache(issubclass)
+
+
+def _traverse(traverser, root):
+    """moto's own walk, which asks for the kinds of node again at each node."""
+    kinds = traverser.nodes_to_be_processed()
+
+    def visit(node, place):
+        parent = node.parent
+        for number, child in enumerate(node.children or ()):
+            traverser.pre_processing_of_child(node, number)
+            if _is(type(child), Node):
+                visit(child, number)
+        if _is(type(node), kinds):
+            node = traverser.process(node)
+            node.parent = parent
+            if parent:
+                parent.children[place] = node
+        return node
+
+    return visit(root, -1)
+
+
+ConditionExpressionParser._lex_condition_expression = lambda parser: deque(
+    _tokens(parser.condition_expression)
+)
+UpdateExpressionParser.make = staticmethod(_parsed_update)
+Node.__deepcopy__ = _copy_tree
+DepthFirstTraverser.traverse = _traverse
+moto.core.responses.method_names_from_class = cache(moto.core.responses.method_names_from_class)
