@@ -75,6 +75,10 @@ def _without_password(url: re.Match[str]) -> str:
     return url.string[url.start() : start] + _BLANK + url.string[end : url.end()]
 
 
+def current_turn() -> str:
+    return _turn.get()
+
+
 @contextmanager
 def logging_turn(turn: str) -> Iterator[None]:
     token = _turn.set(turn)
