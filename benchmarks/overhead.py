@@ -13,7 +13,7 @@ from benchmarks.replies import steady_reply, varied_reply
 from benchmarks.report import Report, table
 from benchmarks.rig import Function, Invocation, Rig, open_rig
 from benchmarks.scenarios import LATENCY
-from driplet.local.simulators.whatsapp import WhatsAppChat
+from driplet.local.simulators.whatsapp_chat import WhatsAppChat
 
 _CHATS = {"private": False, "group": True}
 

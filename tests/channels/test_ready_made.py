@@ -17,7 +17,7 @@ from driplet import Slack, Telegram, Unavailable, WhatsApp, stream_text
 from driplet.channels import connections
 from driplet.delivery import standalone
 from driplet.local.simulators import SIMULATORS, DropConnection, RateLimit, transport
-from driplet.local.simulators.whatsapp import NUMBER_ID
+from driplet.local.simulators.whatsapp_chat import NUMBER_ID
 from tests.loopback import served
 from tests.sources.model_server import ModelServer
 from tests.sources.wire import Round

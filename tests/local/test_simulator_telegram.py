@@ -33,11 +33,11 @@ async def test_aiogram_can_work_against_it():
             sent = await bot.send_message(
                 chat.id, "<b>hi</b>", parse_mode="HTML", message_thread_id=7, reply_markup=STOP
             )
-            assert update(chat.press_stop()).callback_query.data == "stop:1"
+            assert update(chat.tap("Stop")).callback_query.data == "stop:1"
             rich = types.InputRichMessage(markdown="# Done")
             where = {"chat_id": chat.id, "message_id": sent.message_id}
             assert (await bot.edit_message_text(rich_message=rich, **where)).rich_message
-            assert not chat.can_stop
+            assert not chat.messages[0].choices
             photo = update(chat.send_photo(b"a jpeg", "look")).message.photo[-1]
             assert (await bot.download(photo)).read() == b"a jpeg"
             await bot.set_my_commands([types.BotCommand(command="stop", description="Stop")])
@@ -244,7 +244,7 @@ async def test_long_polling_waits_for_an_allowed_update():
     await world.send(chat, reply_markup=STOP)
     poll = asyncio.create_task(world.telegram("getUpdates", timeout=3, allowed_updates=["message"]))
     await asyncio.sleep(1)
-    chat.sim.queue(chat.press_stop())
+    chat.sim.queue(chat.tap("Stop"))
     chat.sim.queue(said := chat.say("hi"))
     assert (await poll).json()["result"] == [json.loads(said.body)]
     confirmed = await world.telegram("getUpdates", offset=update(said).update_id + 1, timeout=1)

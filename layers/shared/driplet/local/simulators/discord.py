@@ -1,7 +1,6 @@
 """Discord over HTTP interactions."""
 
 import contextlib
-import re
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, cast
 
@@ -15,15 +14,15 @@ from .bodies import bearer, json_response
 from .chat import Call, fresh_id
 from .core import Handler, Simulator
 from .discord_chat import APPLICATION_ID, BOT, DiscordChat, Interaction, snowflake
-from .discord_text import MARKDOWN, failure, first_button, invalid_form, pings
+from .discord_forms import BLANK, check_names, read_message
+from .discord_text import failure, invalid_form
 from .faults import ExpiredToken
-from .limits import FixedWindow, utf16_length, whole_seconds
-from .records import Attachment, Json, Message, Refusal
+from .limits import FixedWindow, whole_seconds
+from .records import Json, Kind, Message, Refusal
 
 BOT_TOKEN = "simulated-discord-bot-token"
 _KEY = SigningKey(b"simulated-discord-signing-key---")
 _PUBLIC_KEY = bytes(_KEY.verify_key).hex()
-_BLANK = Message("", [])
 _UNKNOWN_WEBHOOK = (404, 10015, "Unknown Webhook")
 _UNKNOWN_MESSAGE = (404, 10008, "Unknown Message")
 _EXPIRED = (401, 50027, "Invalid Webhook Token")
@@ -55,6 +54,7 @@ class DiscordSimulator(Simulator):
         super().__post_init__()
         self.interactions: dict[str, Interaction] = {}
         self._expired: set[str | None] = set()
+        self._nonces: dict[str, Message] = {}
         self.commands: list[Json] = []
         self.endpoint_url: str | None = None
 
@@ -64,6 +64,9 @@ class DiscordSimulator(Simulator):
             self._route("/webhooks/{application}/{token}", self._webhook, "POST"),
             self._route(message, self._webhook, "GET", "PATCH", "DELETE"),
             self._route("/interactions/{id}/{token}/callback", self._callback, "POST"),
+            self._route("/channels/{channel}/typing", self._channel, "POST"),
+            self._route("/channels/{channel}/messages", self._channel, "POST"),
+            self._route("/channels/{channel}/messages/{message}", self._channel, "PATCH", "DELETE"),
             self._route("/applications/@me", self._application, "GET", "PATCH"),
             self._route("/applications/{application}/commands", self._commands, "GET", "PUT"),
             self.route(uploads.PATH, self.serve_upload, "GET"),
@@ -125,7 +128,7 @@ class DiscordSimulator(Simulator):
         chat, data = interaction.chat, self.need(call.payload, "data", dict, {})
         match call.payload.get("type"):
             case 4 | 5 as kind:
-                message = self._read(data, _BLANK) if kind == 4 else None
+                message = self._read(data, BLANK) if kind == 4 else None
                 interaction.ephemeral = bool(self.need(data, "flags", int, 0) & 64)
                 interaction.original, interaction.thinking = snowflake(call.time), True
                 chat.placeholders.add(interaction)
@@ -139,6 +142,7 @@ class DiscordSimulator(Simulator):
             case _:
                 raise invalid_form("type")
         interaction.answered, interaction.usable_from = True, call.time
+        chat.unanswered_taps.discard(interaction.id)
 
     async def _callback(self, request: Request, call: Call) -> Response:
         if not (interaction := self.interactions.get(request.path_params["token"])):
@@ -177,7 +181,7 @@ class DiscordSimulator(Simulator):
                 call,
                 chat,
                 "send" if appears else "edit",
-                lambda: self._read(call.payload, old or _BLANK),
+                lambda: self._read(call.payload, old or BLANK, chat.attachment_size_limit),
             )
         else:
             self.admit(call, chat, "delete" if request.method == "DELETE" else "other")
@@ -198,7 +202,7 @@ class DiscordSimulator(Simulator):
             self._remove(interaction, old)
             return Response(status_code=204, headers=headers)
         if new is None:
-            shown = old or replace(_BLANK, id=str(target), time=interaction.created)
+            shown = old or replace(BLANK, id=str(target), time=interaction.created)
         elif old:
             shown = chat.rewrite(call, old, new)
         elif fills:
@@ -221,34 +225,60 @@ class DiscordSimulator(Simulator):
             interaction.thinking = False
             interaction.chat.placeholders.discard(interaction)
 
-    def _read(self, payload: Json, old: Message) -> Message:
-        content = self.need(payload, "content", str, "" if "content" in payload else old.text)
-        if (utf16_length(content) if self.counts_utf16 else len(content)) > 2000:
-            raise invalid_form("content", "Must be 2000 or fewer in length.")
-        content = content.strip()
-        files = [file for file in payload.values() if isinstance(file, Attachment)]
-        if sum(len(file.data) for file in files) > 10 * 2**20:
-            raise failure(413, 40005, "Request entity too large")
-        if files or "attachments" in payload:  # Every earlier file that is not listed goes.
-            listed = {str(item.get("id")) for item in self.need(payload, "attachments", list, [])}
-            files = [f for n, f in enumerate(old.attachments, 1) if str(n) in listed] + files
-        else:
-            files = old.attachments
-        kept = old.buttons if old.buttons and self.edits_keep_components else []
-        buttons = self.need(payload, "components", list, kept)
-        if not (content or files or buttons):
-            raise failure(400, 50006, "Cannot send an empty message")
-        allowed = self.need(payload, "allowed_mentions", dict, {"parse": ["users"]})
-        flags = self.need(payload, "flags", int, 0)
-        return Message(
-            content,
-            MARKDOWN.read(content),
-            attachments=files,
-            pings=pings(content, allowed),
-            buttons=buttons or None,
-            stop_data=first_button(buttons),
-            ephemeral=bool(flags & 64) if old is _BLANK else old.ephemeral,
+    def _read(self, payload: Json, old: Message, max_bytes: int = 10 * 2**20) -> Message:
+        return read_message(
+            self,
+            payload,
+            old,
+            max_bytes=max_bytes,
+            counts_utf16=self.counts_utf16,
+            keeps_components=self.edits_keep_components,
         )
+
+    async def _channel(self, request: Request, call: Call) -> Response:
+        """What the bot does with its own token."""
+        chat = self._chat_of(request.path_params["channel"])
+        call.chat, target = chat, request.path_params.get("message")
+        if chat.user_installed:
+            raise failure(403, 50001, "Missing Access")
+        if request.url.path.endswith("/typing"):
+            self.admit(call, chat, "typing")
+            chat.typing_until = call.time + 10
+            return Response(status_code=204)
+        old, new = chat.find(target), None
+        call.message_id = old.id if old else None
+        if request.method == "DELETE":
+            self.admit(call, chat, "delete")
+        else:
+            kind: Kind = "edit" if target else "send"
+            new = self.admit_text(call, chat, kind, lambda: self._read(call.payload, old or BLANK))
+        if target and not old:
+            raise failure(*_UNKNOWN_MESSAGE)
+        window = self.meter(chat, FixedWindow, self.calls_per_window, 5)
+        self.spend(call, window)
+        headers = self._rate_headers(window.left, window.ends - call.time)
+        if new is None:
+            chat.delete(str(target))
+            return Response(status_code=204, headers=headers)
+        shown = chat.rewrite(call, old, new) if old else self._post_once(call, chat, new)
+        return json_response(call, chat.describe(shown), headers=headers)
+
+    def _chat_of(self, channel_id: str) -> DiscordChat:
+        for chat in cast(list[DiscordChat], self.chats):
+            if chat.channel_id == channel_id:
+                return chat
+        raise failure(404, 10003, "Unknown Channel")
+
+    def _post_once(self, call: Call, chat: DiscordChat, message: Message) -> Message:
+        """An enforced nonce that was seen in the last few minutes gets the earlier message."""
+        if len(nonce := str(call.payload.get("nonce", ""))) > 25:
+            raise invalid_form("nonce", "Must be 25 or fewer in length.")
+        earlier = self._nonces.get(nonce) if nonce and call.payload.get("enforce_nonce") else None
+        if earlier and call.time - earlier.time < 120:
+            call.kind = "other"
+            return chat.find(earlier.id) or earlier
+        self._nonces[nonce] = chat.post(call, message, snowflake(call.time))
+        return self._nonces[nonce]
 
     def _rate_headers(self, remaining: int, reset_after: float) -> dict[str, str]:
         reset_after = whole_seconds(reset_after * 1000) / 1000
@@ -281,24 +311,8 @@ class DiscordSimulator(Simulator):
             )
         if request.method == "PUT":
             commands = self.need(call.payload, "body", list)
-            self._check_names(commands, most=100)
+            check_names(self, commands, most=100)
             common: Json = {"application_id": APPLICATION_ID, "type": 1, "version": "1"}
             common["default_member_permissions"] = None
             self.commands = [common | {"id": str(fresh_id())} | command for command in commands]
         return self.commands
-
-    def _check_names(self, entries: list[Any], most: int) -> None:
-        """Commands and their options follow the same rules."""
-        if len(entries) > most or not all(isinstance(entry, dict) for entry in entries):
-            raise invalid_form("body")
-        names = [self.need(entry, "name", str) for entry in entries]
-        for name, entry in zip(names, entries, strict=True):
-            if (
-                not re.fullmatch(r"[\w-]{1,32}", name)
-                or name != name.lower()
-                or names.count(name) > 1
-            ):
-                raise invalid_form("name")
-            if not 1 <= len(self.need(entry, "description", str)) <= 100:
-                raise invalid_form("description")
-            self._check_names(self.need(entry, "options", list, []), most=25)

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from typing import Protocol
 
 from .chat import Chat, Host, fresh_id
-from .records import Json, Message, Webhook
+from .records import Choice, Json, Message, Webhook
 from .uploads import media_type_of
 
 APPLICATION_ID = "900000000000000001"
@@ -41,6 +41,7 @@ class Interaction:
     usable_from: float = math.inf
     thinking: bool = False
     ephemeral: bool = False
+    id: str = field(default_factory=lambda: str(fresh_id()))
     follow_ups: set[str] = field(default_factory=set)
 
 
@@ -55,7 +56,8 @@ class DiscordChat(Chat):
     """Typing stands for the "thinking" placeholder, which the first edit turns into a message."""
 
     sim: DiscordHost
-    user_installed: bool = False
+    user_installed: bool = False  # so the bot is no member of this place
+    attachment_size_limit: int = 10 * 2**20  # more with the user's Nitro
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -64,7 +66,8 @@ class DiscordChat(Chat):
 
     @property
     def typing(self) -> bool:
-        return any(self.sim.clock() - waiting.created < 900 for waiting in self.placeholders)
+        now = self.sim.clock()
+        return super().typing or any(now - waiting.created < 900 for waiting in self.placeholders)
 
     def say(
         self,
@@ -117,10 +120,16 @@ class DiscordChat(Chat):
     def press_stop(self, sender: str | None = None) -> Webhook | None:
         if not (message := self.stoppable()):
             return None
+        return self._tap(message, Choice("Stop", str(message.stop_data)), sender)
+
+    def _tap(self, message: Message, choice: Choice, sender: str | None) -> Webhook:
         now = self.sim.clock()
-        data = {"custom_id": message.stop_data, "component_type": 2}
-        event = {"id": snowflake(now), "type": 3, "data": data, "message": self.describe(message)}
-        return self._interact(Interaction(self, now, message.id, is_click=True), sender, event)
+        data = {"custom_id": choice.data, "component_type": 2}
+        shown = self.describe(self.find(message.id) or message)
+        click = Interaction(self, now, message.id, is_click=True)
+        self.unanswered_taps.add(click.id)
+        event = {"id": snowflake(now), "type": 3, "data": data, "message": shown}
+        return self._interact(click, sender, event)
 
     def acknowledge(self, webhook: Webhook, status: int, body: bytes | str | Json = b"") -> None:
         if status == 200 and body:
@@ -180,7 +189,7 @@ class DiscordChat(Chat):
             "locale": "en-US",
             "app_permissions": "2048",
             "entitlements": [],
-            "attachment_size_limit": 10 * 2**20,
+            "attachment_size_limit": self.attachment_size_limit,
             "authorizing_integration_owners": owners,
         }
         return self.sim.webhook(event | common | place)

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from .markup import URL, Dialect, Marker
-from .records import Json, Refusal
+from .records import Choice, Json, Refusal
 
 _MENTION = re.compile(r"<@!?(?P<users>\d+)>|<@&(?P<roles>\d+)>|@(?P<everyone>everyone|here)")
 
@@ -59,20 +59,25 @@ def pings(content: str, allowed: Json) -> list[str]:
     ]
 
 
-def first_button(components: list[Any]) -> str | None:
-    """Checks every button, and gives the `custom_id` of the first that can be pressed."""
-    pressable = []
+def read_buttons(components: list[Any]) -> tuple[list[Choice], str | None]:
+    """The buttons that can be pressed, and apart from them the `custom_id` of a red "Stop"."""
+    choices, stop, ids = [], None, set()
     for row in components:
-        if not isinstance(row, dict) or row.get("type") != 1 or not row.get("components"):
+        is_row = isinstance(row, dict) and row.get("type") == 1
+        if not (is_row and 1 <= len(row.get("components", ())) <= 5 and len(components) <= 5):
             raise invalid_form("components")
         for button in row["components"]:
             match button:
-                case {"type": 2, "style": 1 | 2 | 3 | 4, "custom_id": str(custom_id)} if (
-                    1 <= len(custom_id) <= 100 and len(button.get("label", "")) <= 80
-                ):
-                    pressable += [] if button.get("disabled") else [custom_id]
+                case {"type": 2, "style": 1 | 2 | 3 | 4, "custom_id": str(id), "label": str(label)}:
+                    if not (1 <= len(id) <= 100 and 1 <= len(label) <= 80) or id in ids:
+                        raise invalid_form("components")
+                    ids.add(id)
+                    if (label, button["style"]) == ("Stop", 4):
+                        stop = id
+                    elif not button.get("disabled"):
+                        choices.append(Choice(label, id))
                 case {"type": 2, "style": 5, "url": str()}:
                     pass
                 case _:
                     raise invalid_form("components")
-    return next(iter(pressable), None)
+    return choices, stop

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, cast
 
 from starlette.requests import Request
@@ -14,80 +13,20 @@ from . import uploads
 from .chat import Call, Chat, fresh_id
 from .limits import SlidingWindow, utf16_length
 from .markup import plain
+from .messenger_chat import MessengerChat
 from .meta import META_CREDENTIALS, MetaSimulator
 from .meta_account import InstagramAccount
-from .records import Json, Message, Refusal, Webhook
+from .pictures import read_picture
+from .records import Attachment, Choice, Json, Message, Refusal, Webhook
 
 APP_ID = 500000000000001
+_INSTAGRAM_TYPES = {
+    "image": ("image/png", "image/jpeg"),
+    "audio": ("audio/aac", "audio/mp4", "audio/wav", "audio/x-wav"),
+    "video": ("video/mp4", "video/ogg", "video/x-msvideo", "video/quicktime", "video/webm"),
+    "file": ("application/pdf",),
+}
 _TEMPORARY = (500, 2, "Service temporarily unavailable")
-
-
-@dataclass(eq=False, repr=False)
-class MessengerChat(Chat):
-    sim: MessengerSimulator
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.metadata: dict[object, str] = {}  # by message id
-
-    def say(
-        self,
-        text: str,
-        *,
-        sender: str | None = None,
-        mention: bool = True,
-        reply_to: Message | int | str | None = None,
-    ) -> Webhook:
-        quote = {} if reply_to is None else {"reply_to": {"mid": self.quoted(reply_to).id}}
-        return self._message(text, {"text": text} | quote)
-
-    def send_file(self, data: bytes, name: str, caption: str = "") -> Webhook:
-        family = uploads.media_type_of(name).partition("/")[0]
-        kind = family if family in ("image", "audio", "video") else "file"
-        return self._attach(kind, name, [data], caption)
-
-    def send_album(self, photos: Sequence[bytes], caption: str = "") -> list[Webhook]:
-        return [self._attach("image", "photo.jpg", photos, caption)]
-
-    def send_voice(self, data: bytes = b"OggS") -> Webhook:
-        return self._attach("audio", "audioclip.mp4", [data], "")
-
-    def send_content(self, content: Json) -> Webhook:
-        """The fields of a `message`, or else a `postback` or a `referral`."""
-        if "postback" in content or content.keys() == {"referral"}:
-            self.hear(message_id := f"m_in{fresh_id()}", "", None)
-            if "postback" in content:
-                content = {"postback": {"mid": message_id} | content["postback"]}
-            return self._event(self.id, self.sim.account_id, content)
-        return self._message(content.get("text", ""), content)
-
-    def _attach(self, kind: str, name: str, files: Sequence[bytes], text: str) -> Webhook:
-        links = (self.sim.uploads.add(data, name) for data in files)
-        attached = [{"type": kind, "payload": {"url": link}} for link in links]
-        return self._message(text, {"attachments": attached} | ({"text": text} if text else {}))
-
-    def echo(self, message: Message) -> Webhook:
-        """The bot's own message, reported back to it."""
-        echo = {"mid": message.id, "text": message.text, "is_echo": True}
-        if self.sim.echo_names_its_source:
-            echo["app_id"] = APP_ID
-            if metadata := self.metadata.get(message.id):
-                echo["metadata"] = metadata
-        return self._event(self.sim.account_id, self.id, {"message": echo})
-
-    def _message(self, text: str, content: Json) -> Webhook:
-        self.hear(message_id := f"m_in{fresh_id()}", text, None)
-        return self._event(self.id, self.sim.account_id, {"message": {"mid": message_id} | content})
-
-    def _event(self, sender: str, recipient: str, content: Json) -> Webhook:
-        now = int(self.sim.clock() * 1000)
-        event = {"sender": {"id": sender}, "recipient": {"id": recipient}, "timestamp": now}
-        entry = {
-            "id": self.sim.account_id,
-            "time": now,
-            "messaging": [event | content],
-        }
-        return self.sim.webhook({"object": self.sim.webhook_object, "entry": [entry]})
 
 
 @dataclass(eq=False)
@@ -96,6 +35,8 @@ class MessengerSimulator(MetaSimulator):
     needs_messaging_type: bool = True
     messages_per_second: int = 300
     calls_per_hour: int | None = None  # 200 stopped an Instagram test app
+    # With a default app set, staff who answer take the thread away from the bot.
+    routes_conversations: bool = False
 
     name = "messenger"
     chat_type = MessengerChat
@@ -103,6 +44,8 @@ class MessengerSimulator(MetaSimulator):
     token = "simulated-messenger-access-token"
     account_id = "300000000000001"
     app_id = str(APP_ID)
+    inbox_app_id: ClassVar[int] = 263902037430900
+    takes_templates: ClassVar[bool] = True
     webhook_object: ClassVar[str] = "page"
     echo_names_its_source: ClassVar[bool] = True  # by `app_id` and `metadata`
     credentials: ClassVar = META_CREDENTIALS | {"MESSENGER_ACCESS_TOKEN": token}
@@ -113,11 +56,18 @@ class MessengerSimulator(MetaSimulator):
         "blocked": (400, 551, "This person isn't available right now.", 1545041),
         "gone": (400, 100, "No matching user found", 2018001),
         "outside_window": (400, 10, "This message is sent outside of allowed window.", 2018278),
+        "not_owner": (400, 10, "Another app is controlling this thread now.", 2018300),
     }
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._attachments: dict[str, tuple[str, Attachment]] = {}
 
     def routes(self) -> list[Route]:
         send = self.graph_route("/v{version:float}/{account}/messages", "messages", self._messages)
-        return [*super().routes(), send, self.route(uploads.PATH, self.serve_upload, "GET")]
+        path = "/v{version:float}/{account}/message_attachments"
+        upload = self.graph_route(path, "upload", self._upload)
+        return [*super().routes(), send, upload, self.route(uploads.PATH, self.serve_upload, "GET")]
 
     def claims(self, request: Request) -> bool:
         return super().claims(request) or "/uploads/" in request.url.path
@@ -135,6 +85,22 @@ class MessengerSimulator(MetaSimulator):
             message = "Length of param message[text] must be less than or equal to 2000"
             raise self.error(400, 100, message)
 
+    def takes(self, kind: str, file: Attachment) -> bool:
+        return kind in ("audio", "video", "file") or (kind == "image" and file.is_picture)
+
+    async def _upload(self, request: Request, call: Call) -> Json:
+        self.admit(call)
+        message = self.decode(self.need(call.payload, "message", str), "message")
+        kind = self.need(self.need(message, "attachment", dict), "type", str)
+        file = self.need(call.payload, "filedata", Attachment)
+        file = replace(file, is_picture=kind == "image" and bool(read_picture(file.data)))
+        if len(file.data) > (8 if kind == "image" else 25) * 2**20:
+            raise self.error(400, 100, "Attachment size exceeds allowable limit", 2018109)
+        if not self.takes(kind, file):
+            raise self.error(400, 100, "Upload attachment failure.", 2018047)
+        self._attachments[attachment_id := str(fresh_id())] = (kind, file)
+        return {"attachment_id": attachment_id}
+
     async def _messages(self, request: Request, call: Call) -> Json:
         account, payload = request.path_params["account"], call.payload
         if account not in ("me", self.account_id) and not self.open_unknown_chats:
@@ -146,7 +112,10 @@ class MessengerSimulator(MetaSimulator):
             self._act(call, chat)
             return {"recipient_id": chat.id}
         message = self.admit_text(call, chat, "send", lambda: self._read(payload))
-        self.check_window(call)
+        if cast(MessengerChat, chat).inbox_has_thread:
+            raise self.error(*self.refusals["not_owner"])
+        if "template" not in payload["message"]:
+            self.check_window(call)
         pace = self.meter("sends", SlidingWindow, self.messages_per_second, 1)
         self.spend(call, pace, *self._hourly())
         chat.post(call, message, message_id := f"m_out{fresh_id()}")
@@ -172,18 +141,48 @@ class MessengerSimulator(MetaSimulator):
         return [self.meter("calls", SlidingWindow, count, 3600)] if count else []
 
     def _read(self, payload: Json) -> Message:
-        text = self.need(self.need(payload, "message", dict), "text", str)
-        if not text.strip():
-            raise self.error(400, 100, "Message cannot be empty.", 2018034)
+        content = self.need(payload, "message", dict)
         kind = payload.get("messaging_type", None if self.needs_messaging_type else "RESPONSE")
-        if kind not in ("RESPONSE", "UPDATE", "MESSAGE_TAG"):
+        is_template = self.takes_templates and "template" in content
+        if kind not in (["UTILITY"] if is_template else ["RESPONSE", "UPDATE", "MESSAGE_TAG"]):
             raise self.invalid("messaging_type")
-        self.check_length(text)
-        if len(self.need(payload["message"], "metadata", str, "")) >= 1000:
+        if len(self.need(content, "metadata", str, "")) >= 1000:
             raise self.invalid("message[metadata]")
+        if len(content.keys() & {"text", "attachment", "template"}) > 1:
+            raise self.error(400, 100, "Only one of text and attachment can be specified")
+        files = [self._attached(content["attachment"])] if "attachment" in content else []
+        if is_template:
+            text = self.fill_template(self.need(content, "template", dict))
+        else:
+            text = "" if files else self.need(content, "text", str)
+        if not (text.strip() or files):
+            raise self.error(400, 100, "Message cannot be empty.", 2018034)
+        self.check_length(text)
         return Message(
-            text, plain(text), reply_to=self.need(payload, "reply_to", dict, {}).get("mid")
+            text,
+            plain(text),
+            attachments=files,
+            buttons=content.get("quick_replies"),
+            choices=self._quick_replies(content) if "quick_replies" in content else [],
+            reply_to=self.need(payload, "reply_to", dict, {}).get("mid"),
         )
+
+    def _attached(self, attachment: Json) -> Attachment:
+        attachment_id = self.need(self.need(attachment, "payload", dict), "attachment_id", str)
+        kind, file = self._attachments.get(attachment_id, (None, None))
+        if file is None or kind != attachment.get("type"):
+            raise self.error(400, 100, "Possible invalid ID or you do not own it.", 2018074)
+        return file
+
+    def _quick_replies(self, content: Json) -> list[Choice]:
+        replies = self.need(content, "quick_replies", list)
+        if not 1 <= len(replies) <= 13:
+            raise self.error(400, 105, "param message[quick_replies] has too many elements.")
+        return [
+            Choice(self.bounded(reply, "title", 20), self.bounded(reply, "payload", 1000))
+            for reply in replies
+            if self.need(reply, "content_type", str) == "text"
+        ]
 
 
 @dataclass(eq=False)
@@ -200,6 +199,8 @@ class InstagramSimulator(MessengerSimulator):
     account_type = InstagramAccount
     webhook_object = "instagram"
     echo_names_its_source = False
+    inbox_app_id = 1217981644879628
+    takes_templates = False
     credentials: ClassVar = META_CREDENTIALS | {
         "INSTAGRAM_ACCESS_TOKEN": token,
         "INSTAGRAM_APP_SECRET": app_secret,
@@ -207,7 +208,16 @@ class InstagramSimulator(MessengerSimulator):
     refusals: ClassVar = MessengerSimulator.refusals | {
         "gone": (400, 100, "The requested user cannot be found.", 2534014),
         "outside_window": (400, 10, "This message is sent outside of allowed window.", 2534022),
+        "not_owner": (400, 100, "The action is invalid since it's not the thread owner.", 2534037),
     }
+
+    def takes(self, kind: str, file: Attachment) -> bool:
+        return super().takes(kind, file) and file.media_type in _INSTAGRAM_TYPES[kind]
+
+    async def _upload(self, request: Request, call: Call) -> Json:
+        if self.account.token_type == "PAGE" and call.payload.get("platform") != "instagram":
+            raise self.invalid("platform")
+        return await super()._upload(request, call)
 
     def check_length(self, text: str) -> None:
         if len(text.encode(errors="surrogatepass")) > 1000:

@@ -11,6 +11,7 @@ from starlette.routing import Route
 from .bodies import bearer
 from .chat import Call
 from .core import Handler, Simulator
+from .limits import utf16_length
 from .meta_account import MetaAccount
 from .records import Json, Refusal
 
@@ -36,6 +37,11 @@ class MetaSimulator(Simulator):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.account = self.new_account()
+        # The approved ones, by name and language.
+        self.templates: dict[tuple[str, str | None], str] = {
+            ("hello_world", "en_US"): "Hello World",
+            ("order_ready", "en_US"): "Your order {} is ready.",
+        }
 
     def new_account(self) -> MetaAccount:
         app = (self.app_id, self.app_secret)
@@ -74,6 +80,24 @@ class MetaSimulator(Simulator):
         paths = ["/refresh_access_token", *(f"/v{{version:float}}/{end}" for end in _SET_UP)]
         set_up = [self.route(path, self._set_up, "GET", "POST") for path in paths]
         return [self.graph_route("/v{version:float}/me", "me", self._me, "GET"), *set_up]
+
+    def bounded(self, fields: object, name: str, most: int) -> str:
+        """A field that must be a text of 1 to `most` characters."""
+        text = fields.get(name) if isinstance(fields, dict) else None
+        if not (isinstance(text, str) and text.strip() and utf16_length(text) <= most):
+            raise self.invalid(name)
+        return text
+
+    def fill_template(self, template: Json) -> str:
+        """The text of an approved template. Its errors are WhatsApp's, for want of Messenger's."""
+        name = self.need(template, "name", str), self.need(template, "language", dict).get("code")
+        if name not in self.templates:
+            raise self.error(404, 132001, "Template name does not exist in the translation")
+        parts = self.need(template, "components", list, [])
+        values = [p["text"] for c in parts if c["type"].lower() == "body" for p in c["parameters"]]
+        if len(values) != self.templates[name].count("{}"):
+            raise self.error(400, 132000, "Number of parameters does not match")
+        return self.templates[name].format(*values)
 
     def check_window(self, call: Call) -> None:
         if call.chat and call.time - call.chat.last_heard > 24 * 3600:

@@ -14,10 +14,12 @@ from .records import Json, Refusal
 
 DAY = 24 * 3600
 _PAGE_FIELDS = {"feed", "messages", "message_echoes", "messaging_postbacks", "messaging_referrals"}
+_PAGE_FIELDS |= {"messaging_handovers", "standby"}
 _FIELDS = {
-    "whatsapp_business_account": {"messages", "account_update"},
+    "whatsapp_business_account": {"messages", "account_update", "smb_message_echoes"},
     "page": _PAGE_FIELDS,
-    "instagram": {"comments", "messages", "messaging_postbacks", "messaging_referral"},
+    "instagram": {"comments", "messages", "messaging_postbacks", "messaging_referral"}
+    | {"messaging_handover", "standby"},
 }
 _NO_SUCH_FIELD = "Unsupported get request. The object does not support this operation"
 

@@ -1,5 +1,6 @@
 """The Telegram Bot API."""
 
+import contextlib
 import json
 import re
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from .limits import Bucket, FixedWindow, Meter, SlidingWindow, whole_seconds
 from .records import Json, Message, Refusal, Webhook
 from .telegram_account import TelegramAccount
 from .telegram_chat import BOT, TelegramChat
+from .telegram_extras import read_file, with_keyboard
 from .telegram_text import bad_request, failure, read_rich, read_text
 
 TOKEN = f"{BOT['id']}:simulated-telegram-bot-token"
@@ -27,7 +29,7 @@ _ENCODED = (
     *("entities", "rich_message", "reply_markup", "reply_parameters", "link_preview_options"),
     *("allowed_updates", "commands", "can_stop", "keep_on_stop", "drop_pending_updates"),
     *("draft_id", "message_id", "message_thread_id", "offset", "limit", "timeout"),
-    "direct_messages_topic_id",
+    *("direct_messages_topic_id", "caption_entities", "message_ids"),
 )
 _NOT_MODIFIED = (
     "message is not modified: specified new message content and reply markup are exactly the same"
@@ -45,6 +47,7 @@ class TelegramSimulator(Simulator):
     group_minute_is_fixed: bool = False  # a sliding one stands for a fixed one of any phase
     messages_per_second: int | None = None  # for the whole bot
     stop_id_is_string: bool = True
+    tap_deadline: float = 15.0
     privacy_mode: bool = False  # as getMe reports it
 
     name = "telegram"
@@ -63,10 +66,13 @@ class TelegramSimulator(Simulator):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.migrated: dict[str, int] = {}
+        self.taps: dict[str, tuple[TelegramChat, float]] = {}  # by query id
         self.account = TelegramAccount(self, SECRET, privacy_mode=self.privacy_mode)
         self._chat_methods: dict[str, Callable[[Call, TelegramChat], Any]] = {
             "sendmessage": self._send,
             "sendrichmessage": self._send,
+            "sendphoto": self._send,
+            "senddocument": self._send,
             "sendmessagedraft": self._draft,
             "sendrichmessagedraft": self._draft,
             "editmessagetext": self._edit,
@@ -84,6 +90,22 @@ class TelegramSimulator(Simulator):
         file = {"file_id": file_id, "file_unique_id": f"u{file_id}", "file_size": len(data)}
         self.account.files[file_id] = (file | {"file_path": f"files/{file_id}.{suffix}"}, data)
         return file
+
+    def answer_inline(self, response: Json) -> None:
+        """A webhook may answer with a call, and is not told how that went."""
+        if str(response.get("method")).lower() == "answercallbackquery":
+            with contextlib.suppress(Refusal):
+                self._answer_tap(response)
+
+    def _answer_tap(self, payload: Json) -> bool:
+        query = self.need(payload, "callback_query_id", str)
+        chat, tapped = self.taps.pop(query, (None, 0.0))
+        if chat is None or self.clock() - tapped > self.tap_deadline:
+            raise bad_request(
+                "query is too old and response timeout expired or query ID is invalid"
+            )
+        chat.unanswered_taps.discard(query)
+        return True
 
     def routes(self) -> list[Route]:
         return [
@@ -122,9 +144,13 @@ class TelegramSimulator(Simulator):
         for name in _ENCODED:
             if isinstance(value := call.payload.get(name), str):
                 call.payload[name] = self.decode(value, name)
+        if call.method.lower() == "deletebusinessmessages":
+            return {"ok": True, "result": self._delete_for_business(call)}
         if method := self._chat_methods.get(call.method.lower()):
             return {"ok": True, "result": method(call, self._chat(call))}
         self.admit(call)
+        if call.method.lower() == "answercallbackquery":
+            return {"ok": True, "result": self._answer_tap(call.payload)}
         if call.method.lower() == "getupdates":
             return {"ok": True, "result": await self.account.poll(request, call)}
         return {"ok": True, "result": self.account.administer(call)}
@@ -140,6 +166,11 @@ class TelegramSimulator(Simulator):
         if chat_id in self.migrated:
             description = "Bad Request: group chat was upgraded to a supergroup chat"
             raise failure(400, description, {"migrate_to_chat_id": self.migrated[chat_id]})
+        connection = call.payload.get("business_connection_id")
+        if connection != cast(TelegramChat, chat).connection_id and not self.open_unknown_chats:
+            if connection:
+                raise bad_request("business connection not found")
+            raise failure(403, "Forbidden: bot can't initiate conversation with a user")
         if "message_id" in call.payload:
             return cast(TelegramChat, chat.room.homes.get(str(call.payload["message_id"]), chat))
         if direct_topic := cast(TelegramChat, chat).direct_topic:
@@ -154,6 +185,12 @@ class TelegramSimulator(Simulator):
 
     def _read(self, call: Call, *, blank: bool = False) -> Message:
         payload, method = call.payload, call.method.lower()
+        if method in ("sendphoto", "senddocument"):
+            file = read_file(payload, method.removeprefix("send"))
+            caption = read_text(self.need(payload, "caption", str, ""), "", [])
+            if len(caption.text) > 1024:
+                raise bad_request("message caption is too long")
+            return self._with_buttons(call, replace(caption, attachments=[file]))
         if "rich" in method or (method == "editmessagetext" and "rich_message" in payload):
             call.rich = call.formatted = True
             return self._with_buttons(call, read_rich(self.need(payload, "rich_message", dict)))
@@ -167,16 +204,12 @@ class TelegramSimulator(Simulator):
 
     def _with_buttons(self, call: Call, message: Message) -> Message:
         markup = self.need(call.payload, "reply_markup", dict, {})
-        rows = self.need(markup, "inline_keyboard", list, [])
-        if not all(isinstance(row, list) and all(isinstance(b, dict) for b in row) for row in rows):
-            raise self.invalid("reply_markup")
-        data = [str(b["callback_data"]) for row in rows for b in row if "callback_data" in b]
-        if not all(1 <= len(item.encode()) <= 64 for item in data):
-            raise bad_request("BUTTON_DATA_INVALID")
-        return replace(message, buttons=markup if rows else None, stop_data=next(iter(data), None))
+        return with_keyboard(message, markup, editing=call.method.lower().startswith("edit"))
 
     def _send(self, call: Call, chat: TelegramChat) -> Json:
         message = self.admit_text(call, chat, "send", lambda: self._read(call))
+        if chat.business and call.time - chat.last_heard > 24 * 3600:
+            raise bad_request("BUSINESS_PEER_USAGE_MISSING")
         reply = self.need(call.payload, "reply_parameters", dict, {})
         if str(reply.get("message_id")) in chat.room.homes:
             message = replace(message, reply_to=reply["message_id"])
@@ -193,6 +226,8 @@ class TelegramSimulator(Simulator):
             if old is None:
                 raise bad_request("message to edit not found")
             keeps_text = call.method.lower() == "editmessagereplymarkup"
+            if old.attachments and not keeps_text:
+                raise bad_request("there is no text in the message to edit")
             return self._with_buttons(call, old) if keeps_text else self._read(call)
 
         new = self.admit_text(call, chat, "edit", read)
@@ -213,9 +248,18 @@ class TelegramSimulator(Simulator):
         chat.delete(message.id)
         return True
 
+    def _delete_for_business(self, call: Call) -> bool:
+        connection = self.need(call.payload, "business_connection_id", str)
+        if not (chat := self.find_chat(connection.removeprefix("connection-"))):
+            raise bad_request("business connection not found")
+        self.admit(call, chat, "delete")
+        for message_id in filter(chat.find, self.need(call.payload, "message_ids", list)):
+            chat.delete(message_id)
+        return True
+
     def _draft(self, call: Call, chat: TelegramChat) -> bool:
         draft = self.admit_text(call, chat, "draft", lambda: self._read(call, blank=True))
-        if chat.group:
+        if chat.group or chat.business:
             raise self.error(*self.refusals["drafts"])
         draft_id = self.need(call.payload, "draft_id", int, 0)
         if not draft_id or not -(2**63) <= draft_id < 2**63:

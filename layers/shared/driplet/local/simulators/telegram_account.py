@@ -61,8 +61,6 @@ class TelegramAccount:
                 self._set_commands(self._sim.need(call.payload, "commands", list))
             case "getmycommands":
                 return self.commands
-            case "answercallbackquery":
-                self._sim.need(call.payload, "callback_query_id", str)
             case _:
                 raise failure(404, "Not Found: method not found")
         return True

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,10 +11,12 @@ from typing import Protocol
 
 from .chat import Chat, Host, Room, fresh_id
 from .limits import utf16_length
-from .records import Json, Message, Webhook
+from .records import Choice, Json, Message, Webhook
 from .uploads import media_type_of
 
 BOT: Json = {"id": 7000000001, "is_bot": True, "first_name": "Driplet", "username": "driplet_bot"}
+_OWNER: Json = {"id": 7000000002, "is_bot": False, "first_name": "Owner"}
+_CHANNEL: Json = {"id": -1007000000003, "type": "channel", "title": "Channel"}
 _MENTION = f"@{BOT['username']}"
 _DETECTED = re.compile(r"(?<!\S)(?:(?P<bot_command>/\w+(?:@\w+)?)|(?P<mention>@\w+))", re.ASCII)
 _next_update_id = itertools.count(500_000_001).__next__
@@ -23,6 +26,9 @@ class TelegramHost(Host, Protocol):
     stop_id_is_string: bool
     migrated: dict[str, int]
     rooms: dict[str, Room]
+    taps: dict[str, tuple[TelegramChat, float]]
+
+    def answer_inline(self, response: Json) -> None: ...
 
     def store_file(self, data: bytes, suffix: str) -> Json: ...
 
@@ -35,6 +41,16 @@ class TelegramChat(Chat):
     keep_on_stop: bool = False  # as the latest draft asked
     # With `group`, it is one person's topic in a channel's direct messages.
     direct_topic: int | None = None
+    # A customer's chat with a person, who has connected the bot to their account.
+    business: bool = False
+
+    @property
+    def connection_id(self) -> str | None:
+        return f"connection-{self.id}" if self.business else None
+
+    @property
+    def has_staff(self) -> bool:
+        return self.business or bool(self.direct_topic)
 
     def say(
         self,
@@ -75,16 +91,41 @@ class TelegramChat(Chat):
         target = self.stoppable()
         if target is None:
             return None
-        if target is not self.draft:
-            query = {"id": str(fresh_id()), "from": self._user(sender), "data": target.stop_data}
-            place = {"chat_instance": str(self.id), "message": self.describe(target)}
-            return self._update("callback_query", query | place)
         left = 30 - (self.sim.clock() - target.time)
         self.show_draft(replace(target, stop_data=None) if self.keep_on_stop else None, left)
         draft_id = str(target.id) if self.sim.stop_id_is_string else target.id
         thread = {} if self.topic is None else {"message_thread_id": int(self.topic)}
         stop = {"chat": self._describe_chat(), "draft_id": draft_id} | thread
         return self._update("stopped_message_generation", stop)
+
+    def acknowledge(self, webhook: Webhook, status: int, body: bytes | str | Json = b"") -> None:
+        if status == 200 and body:
+            self.sim.answer_inline(body if isinstance(body, dict) else json.loads(body))
+
+    def echo(self, message: Message) -> Webhook:
+        """In a business chat, the bot's own message, reported back to it."""
+        return self._update("business_message", self.describe(message))
+
+    def away_message(self, text: str) -> Webhook:
+        """What a business account answers by itself."""
+        return self._staff_message(text, is_from_offline=True)
+
+    def _staff_message(self, text: str, **marks: bool) -> Webhook:
+        self.hear_staff(message_id := fresh_id(), text)
+        message = self._envelope(message_id, self.sim.clock(), _OWNER) | {"text": text} | marks
+        if self.business:
+            return self._update("business_message", message)
+        return self._update("message", message | {"sender_chat": _CHANNEL})
+
+    def _tap(self, message: Message, choice: Choice, sender: str | None) -> Webhook:
+        self.unanswered_taps.add(query_id := str(fresh_id()))
+        self.sim.taps[query_id] = (self, self.sim.clock())
+        query = {"id": query_id, "from": self._user(sender), "data": choice.data}
+        # The message comes as it is now, whatever the user's screen showed.
+        gone = {"chat": self._describe_chat(), "message_id": message.id, "date": 0}
+        current = self.find(message.id)
+        query["message"] = self.describe(current) if current else gone
+        return self._update("callback_query", query | {"chat_instance": str(self.id)})
 
     def migrate(self) -> int:
         """Upgrades the group. This chat goes on under the new id, which is returned."""
@@ -98,6 +139,10 @@ class TelegramChat(Chat):
         content: Json = {"text": message.text}
         if message.rich:
             content = {"rich_message": {"blocks": [{"type": "paragraph", "text": message.text}]}}
+        for file in message.attachments:
+            stored = self.sim.store_file(file.data, "bin")
+            photo = {"photo": [stored | {"width": 1280, "height": 853}]}
+            content = photo if file.is_picture else {"document": stored | {"file_name": file.name}}
         if message.entities:
             content["entities"] = message.entities
         if message.buttons:
@@ -106,6 +151,8 @@ class TelegramChat(Chat):
             content["edit_date"] = int(self.sim.clock())
         sender = None if message.sender == "User" else message.sender
         author = BOT if self.find(message.id) else self._user(sender)
+        if self.business and author is BOT:
+            author, content["sender_business_bot"] = _OWNER, BOT
         return self._envelope(message.id, message.time, author) | content
 
     def user_number(self, sender: str | None) -> int:
@@ -138,9 +185,11 @@ class TelegramChat(Chat):
 
     def _envelope(self, message_id: int | str, time: float, author: Json) -> Json:
         # A date of 0 means an inaccessible message, and a virtual clock starts there.
-        message = {"message_id": message_id, "from": author, "date": max(1, int(time))}
+        message: Json = {"message_id": message_id, "from": author, "date": max(1, int(time))}
         if self.topic is not None:
             message |= {"message_thread_id": int(self.topic), "is_topic_message": True}
+        if self.business:
+            message["business_connection_id"] = self.connection_id
         if self.direct_topic:
             topic = {"topic_id": self.direct_topic, "user": self._user(None)}
             message["direct_messages_topic"] = topic
@@ -149,7 +198,7 @@ class TelegramChat(Chat):
     def _message(self, text: str, sender: str | None, content: Json) -> Webhook:
         self.hear(message_id := fresh_id(), text, sender)
         envelope = self._envelope(message_id, self.sim.clock(), self._user(sender))
-        return self._update("message", envelope | content)
+        return self._update("business_message" if self.business else "message", envelope | content)
 
     def _update(self, kind: str, content: Json) -> Webhook:
         return self.sim.webhook({"update_id": _next_update_id(), kind: content})

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, cast
 
 from starlette.requests import Request
@@ -18,123 +17,12 @@ from .limits import Bucket, Loan, Meter, SlidingWindow, utf16_length
 from .markup import CODE, EMPHASIS, FENCE, URL, Dialect, Marker
 from .meta import META_CREDENTIALS, MetaSimulator
 from .meta_account import WhatsAppAccount
-from .records import Json, Message, Refusal, Webhook
-from .uploads import media_type_of
+from .records import Attachment, Json, Message, Refusal, Webhook
+from .whatsapp_chat import NUMBER_ID, TITLES, WhatsAppChat
+from .whatsapp_extras import check_upload, is_fit_image, read_choices
 
-NUMBER_ID = "100000000000001"
 SECOND_NUMBER_ID = "100000000000002"
 _MARKUP = Dialect(FENCE, CODE, URL, Marker(r"^> (?P<text>.*)", "quote"), *EMPHASIS)
-_TITLES = {
-    130429: "Rate limit hit",
-    131026: "Message undeliverable",
-    131042: "Business eligibility payment issue",
-    131047: "Re-engagement message",
-    131056: "(Business Account, Consumer Account) pair rate limit hit",
-}
-
-
-@dataclass(eq=False, repr=False)
-class WhatsAppChat(Chat):
-    """To reach one user from two numbers, open a second chat with the first one's `id`."""
-
-    sim: WhatsAppSimulator
-    has_phone: bool = True
-    country: str = "1555"  # what the phone number starts with
-    number_id: str = NUMBER_ID
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.typing_shown_at = -math.inf
-        self.callback_data: dict[str, Any] = {}
-        self.user_id, self.phone = self._identity(None)
-        self.sim.number_ids.add(self.number_id)
-        addresses = [self.id] if self.group else [self.user_id, self.phone]
-        for address in filter(None, addresses):
-            self.sim.addresses[self.number_id, address] = self
-
-    def say(
-        self,
-        text: str,
-        *,
-        sender: str | None = None,
-        mention: bool = True,
-        reply_to: Message | int | str | None = None,
-    ) -> Webhook:
-        content: Json = {"type": "text", "text": {"body": text}}
-        if reply_to is not None:
-            content["context"] = {"from": self._display_number, "id": self.quoted(reply_to).id}
-        return self._message(text, sender, content)
-
-    def send_photo(self, data: bytes, caption: str = "") -> Webhook:
-        image = self.sim.store_media(data, "image/jpeg") | ({"caption": caption} if caption else {})
-        return self._message(caption, None, {"type": "image", "image": image})
-
-    def send_file(self, data: bytes, name: str, caption: str = "") -> Webhook:
-        file = self.sim.store_media(data, media_type_of(name)) | {"filename": name}
-        file |= {"caption": caption} if caption else {}
-        return self._message(caption, None, {"type": "document", "document": file})
-
-    def send_voice(self, data: bytes = b"OggS") -> Webhook:
-        audio = self.sim.store_media(data, "audio/ogg; codecs=opus") | {"voice": True}
-        return self.send_content({"type": "audio", "audio": audio})
-
-    def send_content(self, content: Json) -> Webhook:
-        return self._message("", None, content)
-
-    def status(
-        self, message: Message | str, status: str = "delivered", code: int = 131026
-    ) -> Webhook:
-        """A receipt for a sent message. One that `failed` with `code` leaves the user's screen."""
-        message_id = message.id if isinstance(message, Message) else message
-        receipt: Json = {"id": message_id, "status": status, "recipient_user_id": self.user_id}
-        receipt["timestamp"] = str(int(self.sim.clock()))
-        if self.phone:
-            receipt["recipient_id"] = self.phone
-        if data := self.callback_data.get(str(message_id)):
-            receipt["biz_opaque_callback_data"] = data
-        if status == "failed":
-            title = _TITLES.get(code, "Something went wrong")
-            error = {"code": code, "title": title, "message": title}
-            receipt["errors"] = [error | {"error_data": {"details": title}}]
-            if self.find(message_id):
-                self.delete(message_id)
-        else:
-            pricing = {"billable": True, "pricing_model": "PMP", "category": "service"}
-            receipt["pricing"] = pricing | {"type": "regular"}
-        return self._change(None, {"statuses": [receipt]})
-
-    @property
-    def _display_number(self) -> str:
-        return f"1555000{self.number_id[-4:]}"
-
-    def _identity(self, sender: str | None) -> tuple[str, str | None]:
-        number = self.user_number(sender) if self.group else self.id
-        return f"US.{number}", f"{self.country}{number}" if self.has_phone else None
-
-    def _message(self, text: str, sender: str | None, content: Json) -> Webhook:
-        self.hear(message_id := f"wamid.IN{fresh_id()}", text, sender)
-        self.sim.inbound[message_id] = self
-        user_id, phone = self._identity(sender)
-        message = {
-            "from_user_id": user_id,
-            "id": message_id,
-            "timestamp": str(int(self.last_heard)),
-        }
-        if phone:
-            message["from"] = phone
-        if self.group:
-            message["group_id"] = self.id
-        return self._change(sender, {"messages": [message | content]})
-
-    def _change(self, sender: str | None, content: Json) -> Webhook:
-        user_id, phone = self._identity(sender)
-        profile = {"name": sender or "User"} | ({} if phone else {"username": "user"})
-        contact = {"profile": profile, "user_id": user_id} | ({"wa_id": phone} if phone else {})
-        metadata = {"display_phone_number": self._display_number, "phone_number_id": self.number_id}
-        value = {"messaging_product": "whatsapp", "metadata": metadata, "contacts": [contact]}
-        change = {"field": "messages", "value": value | content}
-        entry = {"id": self.sim.account_id, "changes": [change]}
-        return self.sim.webhook({"object": "whatsapp_business_account", "entry": [entry]})
 
 
 @dataclass(eq=False)
@@ -155,10 +43,10 @@ class WhatsAppSimulator(MetaSimulator):
     refusals: ClassVar = {
         "unknown": (400, 1, "An unknown error occurred"),
         "temporary": (503, 2, "Service temporarily unavailable"),
-        "payment": (400, 131042, _TITLES[131042]),
-        "blocked": (400, 131026, _TITLES[131026]),
-        "gone": (400, 131026, _TITLES[131026]),
-        "outside_window": (400, 131047, _TITLES[131047]),
+        "payment": (400, 131042, TITLES[131042]),
+        "blocked": (400, 131026, TITLES[131026]),
+        "gone": (400, 131026, TITLES[131026]),
+        "outside_window": (400, 131047, TITLES[131047]),
     }
 
     def __post_init__(self) -> None:
@@ -178,6 +66,7 @@ class WhatsAppSimulator(MetaSimulator):
         return [
             *super().routes(),
             self.graph_route("/v{version:float}/{number}/messages", "messages", self._messages),
+            self.graph_route("/v{version:float}/{number}/media", "upload", self._upload),
             self.graph_route("/v{version:float}/{media}", "media", self._find_media, "GET"),
             self.graph_route("/v{version:float}/{media}/data", "download", self._download, "GET"),
         ]
@@ -197,10 +86,12 @@ class WhatsAppSimulator(MetaSimulator):
         chat, message_id = cast(WhatsAppChat, call.chat), str(call.message_id)
         if isinstance(call.fault, PaymentProblem):
             return [chat.status(message_id, "failed", 131042)]
+        if call.payload.get("type") == "image" and not chat.messages[-1].attachments[0].is_picture:
+            return [chat.status(message_id, "failed", 131053)]
         return [chat.status(message_id, status) for status in ("sent", "delivered")]
 
     def throttled(self, wait: float, code: int = 131056) -> Refusal:
-        return self.error(self.throttle_status, code, _TITLES[code])
+        return self.error(self.throttle_status, code, TITLES[code])
 
     async def _messages(self, request: Request, call: Call) -> Json:
         number_id, payload = request.path_params["number"], call.payload
@@ -212,7 +103,10 @@ class WhatsAppSimulator(MetaSimulator):
             return self._mark_read(call, number_id)
         chat = self._recipient(payload, number_id)
         message = self.admit_text(call, chat, "send", lambda: self._read(payload))
-        self.check_window(call)
+        if payload.get("type") != "template":
+            self.check_window(call)
+        if chat.group and message.buttons:
+            raise self.error(400, 130501, "Message type is not currently supported")
         throughput = self.meter(number_id, SlidingWindow, self.messages_per_second, 1)
         if throughput.free_at(call.time) > call.time:
             call.rate_limited = True
@@ -245,17 +139,53 @@ class WhatsAppSimulator(MetaSimulator):
         return self.addresses[where]
 
     def _read(self, payload: Json) -> Message:
-        if payload.get("type", "text") != "text":
+        if len(self.need(payload, "biz_opaque_callback_data", str, "")) > 512:
+            raise self.invalid("biz_opaque_callback_data")
+        kind = self.need(payload, "type", str, "text")
+        if kind not in ("text", "interactive", "image", "document", "template"):
             raise self.invalid("type")
-        text = self.need(self.need(payload, "text", dict), "body", str)
+        content = self.need(payload, kind, dict)
+        message = Message(
+            "", [], reply_to=self.need(payload, "context", dict, {}).get("message_id")
+        )
+        if kind == "text":
+            text = self._read_text(content)
+        elif kind == "template":
+            text = self.fill_template(content)
+        elif kind == "interactive":
+            text = self.bounded(
+                content.get("body"), "text", 4096 if content.get("type") == "list" else 1024
+            )
+            message = replace(message, buttons=content, choices=read_choices(self, content))
+        else:
+            text = self.bounded(content, "caption", 1024) if "caption" in content else ""
+            message = replace(message, attachments=[self._read_media(kind, content)])
+        return replace(message, text=text, runs=_MARKUP.read(text))
+
+    def _read_text(self, content: Json) -> str:
+        text = self.need(content, "body", str)
         if not text.strip():
             raise self.error(400, 100, "The parameter text['body'] is required.")
         if (utf16_length(text) if self.counts_utf16 else len(text)) > 4096:
             raise self.error(400, 100, "Param text['body'] must be at most 4096 characters long.")
-        if len(self.need(payload, "biz_opaque_callback_data", str, "")) > 512:
-            raise self.invalid("biz_opaque_callback_data")
-        quoted = self.need(payload, "context", dict, {}).get("message_id")
-        return Message(text, _MARKUP.read(text), reply_to=quoted)
+        return text
+
+    def _read_media(self, kind: str, content: Json) -> Attachment:
+        if (media_id := self.need(content, "id", str)) not in self._media:
+            raise self.error(400, 131009, "Parameter value is not valid: media id")
+        if kind == "image" and "filename" in content:
+            raise self.error(400, 100, 'Unexpected key "filename" on param "image".')
+        media, data = self._media[media_id]
+        name = self.need(content, "filename", str, "Untitled")
+        # An unfit image is accepted here, and fails later in a status.
+        return Attachment(name, data, media["mime_type"], kind == "image" and is_fit_image(data))
+
+    async def _upload(self, request: Request, call: Call) -> Json:
+        self.admit(call)
+        if call.payload.get("messaging_product") != "whatsapp":
+            raise self.invalid("messaging_product")
+        check_upload(self, file := self.need(call.payload, "file", Attachment))
+        return {"id": self.store_media(file.data, file.media_type)["id"]}
 
     def _mark_read(self, call: Call, number_id: str) -> Json:
         call.message_id = self.need(call.payload, "message_id", str)
