@@ -55,10 +55,12 @@ async def test_a_mention_is_answered_in_its_thread_and_a_stop_there_finds_it(rig
     assert rig.body["unfurl_links"] is rig.body["unfurl_media"] is False
 
 
-async def test_direct_messages_are_one_conversation_on_the_workspaces_budget(rig):
+async def test_direct_messages_are_one_conversation(rig):
     first, second = [await rig.message(slack_event(ts=ts)) for ts in ("1.1", "2.2")]
     assert first.conversation == second.conversation
-    assert first.chat == (await rig.message(mention())).chat
+    elsewhere = await rig.message(mention())
+    assert first.chat != elsewhere.chat
+    assert {rig.channel.target(each).capabilities.account for each in (first, elsewhere)} == {"T1"}
     await rig.channel.target(first).send(Outgoing("x"))
     assert "thread_ts" not in rig.body
 

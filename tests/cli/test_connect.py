@@ -56,7 +56,8 @@ def test_slack_owners_get_a_manifest(owner):
     scopes = manifest["oauth_config"]["scopes"]["bot"]
     assert set(scopes) == SLACK_SCOPES
     events = manifest["settings"]["event_subscriptions"]["bot_events"]
-    assert [slack_delivers(event, scopes) for event in events] == [True, True]
+    assert [slack_delivers(event, scopes) for event in events] == [True] * 3
+    assert manifest["settings"]["interactivity"]["request_url"] == f"{API}/webhooks/slack"
 
 
 def test_what_is_missing_or_wrong_is_named(owner):

@@ -26,7 +26,7 @@ class FileHosts:
     async def fetch(self, url: str, max_bytes: int) -> calls.Response:
         """Raises `SendError` where another try may work, and else `AttachmentUnreadable`."""
         for _ in range(_MAX_REDIRECTS + 1):
-            if not self._has(url):
+            if not self.has(url):
                 raise AttachmentUnreadable(f"{self.platform} keeps the file on an unknown host")
             answer = await calls.request(
                 self.http, self.platform, "GET", url, headers=self.headers, max_bytes=max_bytes
@@ -46,7 +46,7 @@ class FileHosts:
     async def read(self, url: str, max_bytes: int) -> bytes:
         return (await self.fetch(url, max_bytes)).content or b""
 
-    def _has(self, url: str) -> bool:
+    def has(self, url: str) -> bool:
         host = f".{match[1]}" if (match := _HOST.match(url)) else ""
         is_known = any(host.endswith(f".{domain}") for domain in self.domains)
         return is_known or url.startswith(f"{self.api_url}/")

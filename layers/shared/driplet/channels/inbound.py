@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import hmac
+import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+from urllib.parse import unquote_plus
 
 from driplet.chat.attachment import Attachment, AttachmentKind, kind_of
 from driplet.chat.incoming import Message
@@ -70,6 +72,12 @@ class Json:
         """A finite number, also if it was written as a string, or else 0."""
         text = f"{self.value:f}" if isinstance(self.value, float) else self.id
         return float(text) if _NUMBER.fullmatch(text) else 0.0
+
+
+def payload_of(body: bytes) -> Any:
+    """A webhook's JSON: the whole body, or a form's one field `payload`. May raise `ValueError`."""
+    is_form = body.startswith(b"payload=")
+    return json.loads(unquote_plus(body.partition(b"=")[2].decode()) if is_form else body)
 
 
 def same_secret(given: str, expected: str) -> bool:

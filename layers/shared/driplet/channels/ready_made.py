@@ -81,8 +81,8 @@ class Slack(_Account):
         id = _checked(id, "[CDG][A-Z0-9]+", "a Slack chat's id starts with C, D or G")
         thread = thread and _checked(thread, r"\d+\.\d+", "a thread is a `ts`, as a str")
         route = {"channel": id, "thread": thread}
-        # Slack's limits are for the whole workspace, which the token stands for.
-        return self._target(Address("slack", f"slack:{id}", "slack:", id[0] != "D", route))
+        chat = f"slack:/{id}"  # The token stands for the workspace.
+        return self._target(Address("slack", chat, chat, id[0] != "D", route))
 
 
 class WhatsApp(_Account):

@@ -1,7 +1,8 @@
-"""Reads Slack's events, and the messages of a thread."""
+"""Reads Slack's events and taps, and the messages of a thread."""
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from driplet.channels.inbound import Json, attachment, with_command, with_content
 from driplet.chat.attachment import Attachment
@@ -29,23 +30,58 @@ def message_in(envelope: Json) -> Message | None:
         return None
     # A thread for each direct message would start each one with no history.
     thread = event["thread_ts"].id or ("" if direct else ts)
-    message = Message(
-        channel="slack",
-        # One message can arrive under several event ids.
-        id=f"{channel}/{ts}",
-        conversation=f"slack:{team}/{channel}" + (f":{thread}" if thread else ""),
-        chat=f"slack:{team}",
-        sender=user,
+    message = replace(
+        _from_user(user, team, channel, thread, ts, direct=direct),
         sender_name=name_in(event["user_profile"]),
         text=readable(event["text"].text, bot),
-        in_group=not direct,
-        in_thread=thread not in ("", ts),
-        sent_at=event["ts"].number,
-        route={"channel": channel, "thread": thread, "bot": bot},
+        route=_route(channel, thread, bot),
         raw=event.value,
     )
     files, details = list(map(_file, event["files"])), lines(_shared(event, bot))
     return with_command(with_content(message, files, details) if files or details else message)
+
+
+def tap_in(payload: Json) -> Message | None:
+    action, post, user = payload["actions"].first, payload["message"], payload["user"]
+    team, channel = (payload["team"]["id"] or user["team_id"]).id, payload["channel"]["id"].id
+    tapped, at = payload["container"]["message_ts"].id, action["action_ts"].id
+    if not (team and channel and tapped and at and user["id"].id and action["action_id"].id):
+        return None
+    if action["type"].text != "button" or action["url"]:  # A link has done its work already.
+        return None
+    thread = (payload["container"]["thread_ts"] or post["thread_ts"]).id
+    # A message that someone has replied to names itself as its thread, but was not sent in one.
+    thread = "" if thread == tapped else thread
+    return replace(
+        _from_user(user["id"].id, team, channel, thread, at, direct=channel.startswith("D")),
+        text=readable(action["text"]["text"].text, post["user"].id),
+        button=action["action_id"].id,
+        button_message_id=tapped,
+        mergeable=False,
+        route=_route(channel, thread, post["user"].id),
+        raw=payload.value,
+    )
+
+
+def _from_user(
+    user: str, team: str, channel: str, thread: str, ts: str, *, direct: bool
+) -> Message:
+    chat = f"slack:{team}/{channel}"
+    return Message(
+        channel="slack",
+        # One message can arrive under several event ids.
+        id=f"{channel}/{ts}",
+        conversation=f"{chat}:{thread}" if thread else chat,
+        chat=chat,
+        sender=user,
+        in_group=not direct,
+        in_thread=thread not in ("", ts),
+        sent_at=Json(ts).number,
+    )
+
+
+def _route(channel: str, thread: str, bot: str) -> dict[str, str]:
+    return {"channel": channel, "thread": thread, "bot": bot}
 
 
 def name_in(profile: Json) -> str:

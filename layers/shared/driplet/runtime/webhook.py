@@ -1,7 +1,6 @@
 """The webhook function: verify, store, start the job, and only then answer."""
 
 import asyncio
-import json
 import logging
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
@@ -12,6 +11,7 @@ from fastapi.responses import JSONResponse, PlainTextResponse
 from mangum import Mangum
 
 from driplet.channels.base import Channel, Incoming
+from driplet.channels.inbound import payload_of
 from driplet.channels.registry import PLATFORMS
 from driplet.chat.incoming import Message, SendReport, StopPress
 from driplet.runtime.admission import is_allowed, user_of
@@ -76,7 +76,7 @@ async def _answer(services: Services, name: str, request: Request) -> Response:
         challenge = channel.handshake(request.query_params)
         return PlainTextResponse(challenge, headers={"x-content-type-options": "nosniff"})
     try:
-        payload = json.loads(body)
+        payload = payload_of(body)
     except (ValueError, RecursionError):
         return refusal(400, "the body is not JSON, or is nested too deeply")
     intake = await channel.parse(payload)

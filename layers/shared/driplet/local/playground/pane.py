@@ -1,12 +1,12 @@
 """One simulated chat: what its user does, and all that there is to draw."""
 
 import asyncio
-import json
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from driplet.channels.inbound import payload_of
 from driplet.chat.attachment import PHOTO_TYPES
 from driplet.chat.incoming import Message as Asked
 from driplet.chat.incoming import StopPress
@@ -122,7 +122,7 @@ class Pane:
     async def _outlast(self, delivery: "asyncio.Task[None]", webhook: Webhook) -> None:
         """A chat cannot show that a turn has ended. The conversation's inbox can."""
         await asyncio.wait([delivery])
-        intake = await self._services.channel(self.chat.sim.name).parse(json.loads(webhook.body))
+        intake = await self._services.channel(self.chat.sim.name).parse(payload_of(webhook.body))
         for event in (each for each in intake.events if isinstance(each, Asked | StopPress)):
             while waiting_entries(await self._services.table.get(head_key(event.conversation))):
                 await asyncio.sleep(_INBOX_POLL_SECONDS)

@@ -4,9 +4,13 @@ from collections.abc import Collection
 from urllib.parse import parse_qs, urlsplit
 
 # Slack delivers an event only to an app that has its scope.
-_SLACK_EVENTS = {"app_mention": "app_mentions:read", "message.im": "im:history"}
+_SLACK_EVENTS = {
+    "app_mention": "app_mentions:read",
+    "message.im": "im:history",
+    "agent_session_stopped": "assistant:write",
+}
 SLACK_SCOPES = frozenset(
-    {"chat:write", "files:read", "users:read", *_SLACK_EVENTS.values()}
+    {"chat:write", "files:read", "files:write", "users:read", *_SLACK_EVENTS.values()}
     | {f"{kind}:history" for kind in ("channels", "groups", "mpim")}
 )
 

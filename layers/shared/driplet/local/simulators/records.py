@@ -38,6 +38,14 @@ class Choice:
 
 
 @dataclass(frozen=True)
+class Task:
+    """A card that shows one piece of the bot's work."""
+
+    title: str
+    state: str  # "pending", "in_progress", "complete" or "error"
+
+
+@dataclass(frozen=True)
 class Message:
     """A message or draft. `text` is what the platform stores; `shown` is what it displays."""
 
@@ -48,6 +56,7 @@ class Message:
     pings: list[str] = field(default_factory=list)
     buttons: Any = None  # in the platform's own form
     choices: list[Choice] = field(default_factory=list)  # those buttons, apart from Stop
+    tasks: list[Task] = field(default_factory=list)
     stop_data: str | None = None  # what pressing Stop sends back
     rich: bool = False
     ephemeral: bool = False
