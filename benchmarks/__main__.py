@@ -13,6 +13,7 @@ from pathlib import Path
 from benchmarks.children import CannotRun, prepare_cache
 from benchmarks.cold import cold
 from benchmarks.cost import cost
+from benchmarks.crowd import LOADS, crowd
 from benchmarks.overhead import delay, memory, stop, webhook
 from benchmarks.race import race
 from benchmarks.readers import readers
@@ -26,7 +27,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *(race, pacing, delay, trips, webhook, stop, memory, cold, cost),
-        *(channels, web, library, start, readers, tools, history, load),
+        *(channels, web, library, start, readers, tools, history, load, crowd),
     )
 }
 
@@ -44,11 +45,14 @@ def read_options() -> argparse.Namespace:
     add("--rounds", type=int, default=4, help="how many seeds `race` and `pacing` play")
     add("--scenarios", type=lambda names: names.split(","), default=list(SCENARIOS),
         help=f"for `race` and `pacing`, some of {','.join(SCENARIOS)}")  # fmt: skip
+    add("--loads", type=lambda names: names.split(","), default=list(LOADS),
+        help=f"for `crowd`, some of {','.join(LOADS)}")  # fmt: skip
     add("--chart", action="store_true", help="write the race to docs/performance.svg")
     add("--path", type=Path, help="a folder with python3.13, node and npm, searched before PATH")
     add("--build", type=Path, help="for `cold`, the output of an earlier `make build-native`")
     options = parser.parse_args()
-    for given, known in ((options.sections, SECTIONS), (options.scenarios, SCENARIOS)):
+    chosen = (options.sections, options.scenarios, options.loads)
+    for given, known in zip(chosen, (SECTIONS, SCENARIOS, LOADS), strict=True):
         if unknown := [name for name in given if name not in known]:
             parser.error(f"{unknown[0]!r} is not one of {', '.join(known)}")
     if options.rounds < 1:

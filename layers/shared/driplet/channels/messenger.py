@@ -11,7 +11,7 @@ from driplet.channels.inbound import Json, with_command
 from driplet.channels.messenger_content import with_content_of
 from driplet.channels.meta import MetaChannel
 from driplet.chat.incoming import Address, Message, SendReport
-from driplet.chat.target import Capabilities, Outgoing
+from driplet.chat.target import CallLimit, Capabilities, Outgoing
 
 # Tells our echoes from those of other apps.
 _TAG_START = "driplet:"
@@ -28,6 +28,7 @@ class MessengerChannel(MetaChannel):
         answer_seconds=ANSWER_SECONDS,
         reports_sends=True,
         quotes_by_id=True,
+        limits=(CallLimit(300, 1, ("send",), scope="bot"),),
     )
 
     def _read(self, entry: Json) -> Iterator[Message | SendReport | None]:
@@ -81,6 +82,7 @@ class InstagramChannel(MessengerChannel):
         MessengerChannel.capabilities,
         max_text_length=1000,
         max_text_bytes=1000,
+        limits=(CallLimit(100, 1, ("send",), scope="bot"),),
         reports_sends=False,  # Its echoes carry no metadata.
     )
 

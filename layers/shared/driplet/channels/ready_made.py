@@ -36,7 +36,8 @@ class _Account:
     def _target(self, address: Address) -> StreamTarget:
         target = self._channel.target(address)
         # Reports go to a webhook that is not ours, so nothing may wait for one.
-        capabilities = replace(target.capabilities, reports_sends=False)
+        account = f"{self._bot}/{target.capabilities.account}"
+        capabilities = replace(target.capabilities, reports_sends=False, account=account)
         vars(target).update(capabilities=capabilities, budget_key=(self._bot, address.chat))
         return target
 

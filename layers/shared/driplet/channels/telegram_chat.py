@@ -13,6 +13,7 @@ from driplet.chat.errors import MessageGone, Refused
 from driplet.chat.incoming import Address
 from driplet.chat.target import CallLimit, Capabilities, Outgoing
 
+_WHOLE_BOT = CallLimit(30, 1, scope="bot")
 _PRIVATE = Capabilities(
     streaming="draft",
     max_text_length=4096,
@@ -23,13 +24,14 @@ _PRIVATE = Capabilities(
         CallLimit(20, 5, ("draft", "typing")),
         CallLimit(40, 30, ("draft", "typing")),
         CallLimit(3, 3),
+        _WHOLE_BOT,
     ),
 )
 _BUSINESS = replace(_PRIVATE, streaming="edit")
 _GROUP = replace(
     _PRIVATE,
     streaming="edit",
-    limits=(CallLimit(5, 5), CallLimit(20, 60, ("send", "edit", "typing"))),
+    limits=(CallLimit(5, 5), CallLimit(20, 60, ("send", "edit", "typing")), _WHOLE_BOT),
 )
 # Groups ration rich calls that add more than about 2,100 characters.
 _HEAVY = (CallLimit(1, 5, min_added=2000), CallLimit(5, 60, min_added=2000))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from driplet.channels import calls
 from driplet.channels.downloads import FileHosts
@@ -60,12 +61,13 @@ class WhatsAppChat:
         quotes_by_id=True,
         # Meta allows one message per 6 s to a user, and lends a burst against the future.
         # This keeps that average, and borrows nearly all of its 45, so that a chat rarely waits.
-        limits=(CallLimit(40, 240, ("send",)),),
+        limits=(CallLimit(40, 240, ("send",)), CallLimit(80, 1, ("send",), scope="bot")),
     )
 
     def __init__(self, channel: WhatsAppChannel, address: Address) -> None:
         self._channel = channel
         self._address = address
+        self.capabilities = replace(self.capabilities, account=address.route["number"])
 
     async def send(self, message: Outgoing) -> str:
         defaults = {

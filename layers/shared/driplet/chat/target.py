@@ -28,6 +28,11 @@ class CallLimit:
     # "bot" counts the calls to all the chats of one `Capabilities.account` together.
     scope: Literal["chat", "bot"] = "chat"
 
+    @property
+    def is_brisk(self) -> bool:
+        """Whether the window is so short that a slot is never far away, and none need be held."""
+        return self.seconds <= 10
+
 
 @dataclass(frozen=True)
 class Capabilities:

@@ -1,14 +1,17 @@
-"""Takes slots from a chat's ledger, wherever that is kept."""
+"""Takes slots from a chat's ledger, wherever that is kept, and from its bot's lanes."""
 
+import asyncio
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Protocol
 
 from driplet.chat.target import Call, CallLimit
+from driplet.delivery.bot_budget import BotBudget, InMemoryLaneStore, LaneStore
+from driplet.delivery.bot_budget import Clock as Clock
+from driplet.delivery.bot_budget import StoreUnavailable as StoreUnavailable
 from driplet.delivery.ledger import Ledger, Rank, Stamp
-
-Clock = Callable[[], float]
 
 # How long "nobody else is streaming to this chat" is believed without looking again.
 _TRUSTED_SECONDS = 5.0
@@ -18,12 +21,12 @@ _STORE_RETRY_SECONDS = 1.0
 _UNSTORED_DRAFT_SECONDS, _NEWCOMERS_SLOTS = 2.0, 7
 
 
-class StoreUnavailable(Exception):
-    """The store is throttling, or cannot be reached."""
-
-
 class LedgerStore(Protocol):
     """Where a ledger is kept. Both methods may raise `StoreUnavailable`."""
+
+    @property
+    def lanes(self) -> LaneStore:
+        """Those of the bot, number or workspace that the chat belongs to."""
 
     async def load(self) -> Ledger: ...
 
@@ -34,7 +37,8 @@ class LedgerStore(Protocol):
 class InMemoryLedgerStore:
     """For a chat that only this process talks to."""
 
-    def __init__(self) -> None:
+    def __init__(self, lanes: LaneStore | None = None) -> None:
+        self.lanes = lanes or InMemoryLaneStore()
         self._ledger = Ledger()
 
     async def load(self) -> Ledger:
@@ -55,19 +59,59 @@ class Budget:
         self.clock = clock
         self.ledger = Ledger()
         self._ledgers = store
+        self._bot = BotBudget(limits, store.lanes, clock)
         self._unsaved: list[Callable[[Ledger], Ledger]] = []
         self._seen_at = -math.inf
 
     async def refresh(self) -> None:
         with suppress(StoreUnavailable):
-            self._rebase(await self._ledgers.load())
+            stored, _ = await asyncio.gather(self._ledgers.load(), self._bot.refresh())
+            self._rebase(stored)
 
     def _wait(self, call: Call, rank: Rank, stream: int, added: int = 0) -> float:
         now = self.clock()
         return self.ledger.free_at(self.limits, Stamp(now, call, added), rank, stream) - now
 
-    async def take(self, call: Call, rank: Rank, stream: int, added: int = 0) -> Stamp | float:
-        """A slot for a call right now, or the seconds until it is worth asking again."""
+    async def take(
+        self, call: Call, rank: Rank, stream: int, added: int = 0, finished_by: Call | None = None
+    ) -> Stamp | float:
+        """A slot for a call right now, or the seconds until it is worth asking again.
+
+        `finished_by` is for a preview in a live message: the kind of call that will finish it.
+        """
+        if (wait := self._wait(call, rank, stream, added)) > 0:
+            return wait
+        wanted = Stamp(self.clock(), call, added)
+        is_preview = rank in (Rank.PREVIEW, Rank.TYPING) or finished_by is not None
+        for_bot = (
+            self._bot.try_now(wanted, stream, finished_by)
+            if is_preview
+            else self._book(wanted, stream)
+        )
+        in_chat = partial(self._take_in_chat, call, rank, stream, added)
+        if self._bot.refusals:
+            wait = await for_bot
+            slot = wait or await in_chat()
+        else:  # Both will most likely have room, so neither waits for the other.
+            wait, slot = await asyncio.gather(for_bot, in_chat())
+        if not isinstance(slot, Stamp):
+            return max(wait, slot)
+        if wait:
+            self._change(lambda ledger: ledger.unstamped(slot))
+            return wait
+        if stream in self.ledger.bookings:
+            self._change(lambda ledger: ledger.booked(stream, None))
+        return slot
+
+    async def _book(self, wanted: Stamp, stream: int) -> float:
+        """The booking is kept in the ledger, where it outlasts this worker."""
+        if stream in self.ledger.bookings or not self._bot.counts(wanted):
+            return 0.0
+        at = await self._bot.book(wanted, stream)
+        self._change(lambda ledger: ledger.booked(stream, at))
+        return max(0.0, self.ledger.booking_due(stream, self.clock()) - self.clock())
+
+    async def _take_in_chat(self, call: Call, rank: Rank, stream: int, added: int) -> Stamp | float:
         while (wait := self._wait(call, rank, stream, added)) <= 0:
             # In whole milliseconds, as it is stored, so that `answered` can find it again.
             stamp = Stamp(math.ceil(self.clock() * 1000) / 1000, call, added)
@@ -96,15 +140,17 @@ class Budget:
         self._change(lambda ledger: ledger.stamped(stamp._replace(at=now), replacing=stamp))
 
     def release(self, stream: int) -> None:
+        self._bot.release(stream)
         if stream in self.ledger.holds:
             self._change(lambda ledger: ledger.released(stream))
 
-    async def pause(self, seconds: float) -> None:
+    async def pause(self, seconds: float, only: Call | None = None) -> None:
         until = self.clock() + seconds
-        self._change(lambda ledger: ledger.paused(until))
+        self._change(lambda ledger: ledger.paused(until, only))
         await self.save()
 
     async def save(self) -> None:
+        await self._bot.save()
         with suppress(StoreUnavailable):
             while self._unsaved:
                 await self._store(self.ledger)

@@ -11,9 +11,10 @@ from driplet.chat.target import Call, CallLimit
 _MARGIN = 0.05
 # A stream that makes no call for this long, as when its worker died, loses its held slot.
 _HOLD_SECONDS = 30.0
-# In a window this short a slot is never far away, so new text may take the held ones, and
-# previews keep an even pace from the start.
-_SHORT_WINDOW = 10.0
+# Text whose slot is far off is woken this much sooner, as the state machine is never on time.
+_WAKE_EARLY = 2.0
+# A slot that was missed is still used, or a slow start would send its text to the queue's end.
+_BOOKING_SECONDS = 600.0
 # Previews start faster than a long window can sustain. They have slowed to an even pace by the
 # time that pace is this many times slower than the window's average.
 _MAX_STRETCH = 1.25
@@ -35,6 +36,9 @@ class Stamp(NamedTuple):
     call: Call
     added: int = 0
 
+    def counts_for(self, limit: CallLimit) -> bool:
+        return self.call in limit.kinds and self.added >= limit.min_added
+
 
 @dataclass(frozen=True)
 class Ledger:
@@ -43,17 +47,26 @@ class Ledger:
     holds: Mapping[int, float] = field(default_factory=dict)
     paused_until: float = 0.0
     revision: int = 0
+    # Stream id -> the time of the bot-wide slot that its next finished text has.
+    bookings: Mapping[int, float] = field(default_factory=dict)
+    # Like `paused_until`, for one kind of call.
+    pauses: Mapping[Call, float] = field(default_factory=dict)
 
     def free_at(self, limits: Sequence[CallLimit], wanted: Stamp, rank: Rank, stream: int) -> float:
         """The earliest time, from `wanted.at` on, at which this call breaks no limit."""
-        earliest = max(wanted.at, self.paused_until)
+        paused_until = max(self.paused_until, self.pauses.get(wanted.call, 0.0))
+        earliest = max(wanted.at, paused_until, self.booking_due(stream, wanted.at))
         for limit in limits:
-            if _counts(limit, wanted):
+            if wanted.counts_for(limit):
                 leaving = self._leaving(limit, wanted.at)
                 slots = _slots(limit, rank, self.sharers(stream, wanted.at))
                 if len(leaving) >= slots:
                     earliest = max(earliest, leaving[-slots])
         return earliest
+
+    def booking_due(self, stream: int, now: float) -> float:
+        booked = self.bookings.get(stream, now)
+        return booked - _WAKE_EARLY if booked > now + 2 * _WAKE_EARLY else booked
 
     def preview_interval(
         self, limits: Sequence[CallLimit], last: Stamp, throttle: float, stream: int, spare: int
@@ -65,11 +78,11 @@ class Ledger:
         """
         sharers = self.sharers(stream, last.at)
         interval = throttle
-        for limit in (limit for limit in limits if _counts(limit, last)):
+        for limit in (limit for limit in limits if last.counts_for(limit)):
             leaving = [at - last.at for at in self._leaving(limit, last.at)]
             slots = _slots(limit, Rank.PREVIEW, sharers)
             even, ease = _even_pace(leaving, slots), 1.0
-            if limit.seconds > _SHORT_WINDOW:
+            if not limit.is_brisk:
                 steady = (limit.seconds + _MARGIN) / slots
                 even = max(even, min(_even_pace(leaving, slots - spare), steady * _SPARING_STRETCH))
                 ease = min(1.0, max(0.0, (even / steady - 1) / (_MAX_STRETCH - 1))) ** 4
@@ -78,7 +91,7 @@ class Ledger:
         return interval
 
     def has_free(self, slots: int, limits: Sequence[CallLimit], wanted: Stamp) -> bool:
-        counting = (limit for limit in limits if _counts(limit, wanted))
+        counting = (limit for limit in limits if wanted.counts_for(limit))
         return all(len(self._leaving(w, wanted.at)) + slots <= w.calls for w in counting)
 
     def sharers(self, stream: int, now: float) -> int:
@@ -90,14 +103,27 @@ class Ledger:
             stamps.remove(replacing)
         return replace(self, stamps=tuple(sorted([*stamps, stamp])))
 
+    def unstamped(self, stamp: Stamp) -> Self:
+        return replace(self, stamps=tuple(each for each in self.stamps if each != stamp))
+
+    def booked(self, stream: int, at: float | None) -> Self:
+        others = {s: time for s, time in self.bookings.items() if s != stream}
+        return replace(self, bookings=others if at is None else {**others, stream: at})
+
     def held(self, stream: int, now: float) -> Self:
         return replace(self, holds={**self.holds, stream: now + _HOLD_SECONDS})
 
     def released(self, stream: int) -> Self:
         return replace(self, holds={s: until for s, until in self.holds.items() if s != stream})
 
-    def paused(self, until: float) -> Self:
-        return replace(self, paused_until=max(self.paused_until, until))
+    def paused(self, until: float, only: Call | None = None) -> Self:
+        if only is None:
+            return replace(self, paused_until=max(self.paused_until, until))
+        return replace(self, pauses={**self.pauses, only: max(self.pauses.get(only, 0.0), until)})
+
+    @property
+    def last_pause_ends(self) -> float:
+        return max([self.paused_until, *self.pauses.values()])
 
     def revised(self, limits: Sequence[CallLimit], now: float) -> Self:
         """The next version to store, without what no longer matters."""
@@ -106,6 +132,8 @@ class Ledger:
             stamps=tuple(s for s in self.stamps if any(_in_window(w, s, now) for w in limits)),
             holds={stream: until for stream, until in self.holds.items() if until > now},
             revision=self.revision + 1,
+            pauses={call: until for call, until in self.pauses.items() if until > now},
+            bookings={s: at for s, at in self.bookings.items() if at + _BOOKING_SECONDS > now},
         )
 
     def _leaving(self, limit: CallLimit, now: float) -> list[float]:
@@ -119,23 +147,19 @@ def _even_pace(leaving_in: Sequence[float], slots: int) -> float:
     return max((seconds / n for n, seconds in numbered if n > 0), default=0.0)
 
 
-def _counts(limit: CallLimit, stamp: Stamp) -> bool:
-    return stamp.call in limit.kinds and stamp.added >= limit.min_added
-
-
 def _leaves(limit: CallLimit, stamp: Stamp) -> float:
     return stamp.at + limit.seconds + _MARGIN
 
 
 def _in_window(limit: CallLimit, stamp: Stamp, now: float) -> bool:
-    return _counts(limit, stamp) and _leaves(limit, stamp) > now
+    return stamp.counts_for(limit) and _leaves(limit, stamp) > now
 
 
 def _slots(limit: CallLimit, rank: Rank, sharers: int) -> int:
     held = sharers if "send" in limit.kinds or "edit" in limit.kinds else 0
     left_for_others = {
         Rank.LAST_TEXT: 0,
-        Rank.NEW_TEXT: held if limit.seconds > _SHORT_WINDOW else 0,
+        Rank.NEW_TEXT: 0 if limit.is_brisk else held,
         Rank.PREVIEW: held,
         Rank.TYPING: held + limit.calls // 2,
     }[rank]

@@ -11,6 +11,7 @@ from itertools import count
 from typing import Any
 
 from driplet.chat.target import StreamTarget, optional_methods
+from driplet.delivery.bot_budget import InMemoryLaneStore
 from driplet.delivery.budget import Budget, InMemoryLedgerStore
 from driplet.delivery.driver import Driver
 from driplet.delivery.live import Outlet
@@ -29,6 +30,8 @@ from driplet.sources.reading import Source
 _by_target: dict[int, InMemoryLedgerStore] = {}
 # An entry lives while a stream uses it, or `_kept` holds it.
 _by_key: weakref.WeakValueDictionary[Hashable, InMemoryLedgerStore] = weakref.WeakValueDictionary()
+# An entry lives for as long as the ledger of any of its chats.
+_by_account = weakref.WeakValueDictionary[Hashable, InMemoryLaneStore]()
 # A heap, by the time until which each may still hold back a call.
 _kept: list[tuple[float, int, InMemoryLedgerStore]] = []
 _tie_breakers = count()
@@ -41,7 +44,7 @@ _rewriting: set[asyncio.Task[None]] = set()
 async def stream_text(
     target: StreamTarget, source: Source, options: StreamOptions | None = None, **keywords: Any
 ) -> StreamResult:
-    """Stream a source to any target. Streams to one chat share its call limits."""
+    """Stream a source to any target. Streams share their chat's call limits, and their bot's."""
     chosen = (options or StreamOptions()).changed(keywords)
     if not hasattr(target, "capabilities") or not callable(getattr(target, "send", None)):
         kind = type(target).__name__
@@ -61,9 +64,11 @@ async def stream_text(
 def ledger_store_of(target: StreamTarget) -> InMemoryLedgerStore:
     """The same for targets with equal `budget_key`s. Without one, the same for one object."""
     with _lock:
+        bot = (type(target), target.capabilities.account)
+        new = InMemoryLedgerStore(_by_account.setdefault(bot, InMemoryLaneStore()))
         if (key := getattr(target, "budget_key", None)) is not None:
-            return _by_key.setdefault(key, InMemoryLedgerStore())
-        store = _by_target.get(id(target)) or InMemoryLedgerStore()
+            return _by_key.setdefault(key, new)
+        store = _by_target.get(id(target), new)
         if id(target) not in _by_target:
             with suppress(TypeError):  # With __slots__, there is no telling when the id is reused.
                 weakref.finalize(target, _by_target.pop, id(target))
@@ -74,7 +79,7 @@ def ledger_store_of(target: StreamTarget) -> InMemoryLedgerStore:
 def _keep_for_next_stream(store: InMemoryLedgerStore, budget: Budget) -> None:
     """Also lets go of the ledgers that no longer limit anything."""
     now, window = budget.clock(), max((limit.seconds for limit in budget.limits), default=0.0)
-    until = max(now + window + 1, budget.ledger.paused_until)
+    until = max(now + window + 1, budget.ledger.last_pause_ends)
     with _lock:
         while _kept and _kept[0][0] < now:
             heapq.heappop(_kept)

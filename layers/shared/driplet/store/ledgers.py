@@ -1,11 +1,26 @@
-"""Keeps a chat's call ledger where every worker sees it."""
+"""Keeps a chat's call ledger, and its bot's lanes, where every worker sees them."""
 
+from collections.abc import Mapping
+from contextlib import suppress
+
+from driplet.delivery.lanes import Shard
 from driplet.delivery.ledger import Ledger, Stamp
-from driplet.store.table import DAY, ConditionFailed, Item, Table, millis, pack, seconds, unpack
+from driplet.store.table import (
+    DAY,
+    ConditionFailed,
+    Item,
+    Key,
+    Table,
+    millis,
+    pack,
+    seconds,
+    unpack,
+)
 
 
 class TableLedgerStore:
-    def __init__(self, table: Table, chat: str) -> None:
+    def __init__(self, table: Table, chat: str, account: str = "") -> None:
+        self.lanes = TableLaneStore(table, f"{chat.partition(':')[0]}:{account}")
         self._table = table
         self._key = (chat, "ledger")
 
@@ -16,13 +31,15 @@ class TableLedgerStore:
         now = self._table.clock()
         item = self._table.item(
             self._key,
-            DAY + max(0.0, ledger.paused_until - now),
+            DAY + max(0.0, ledger.last_pause_ends - now),
             revision=ledger.revision,
             paused_until=millis(ledger.paused_until),
             body=pack(
                 {
                     "stamps": [[millis(at), call, added] for at, call, added in ledger.stamps],
                     "holds": [[stream, millis(until)] for stream, until in ledger.holds.items()],
+                    "bookings": [[stream, millis(at)] for stream, at in ledger.bookings.items()],
+                    "pauses": [[call, millis(until)] for call, until in ledger.pauses.items()],
                 }
             ),
         )
@@ -38,6 +55,49 @@ class TableLedgerStore:
         return None
 
 
+class TableLaneStore:
+    """An item for each shard, with an attribute for each lane."""
+
+    # Each has a partition key of its own, and DynamoDB gives a partition 1,000 writes a second.
+    most_shards = 8
+
+    def __init__(self, table: Table, bot: str) -> None:
+        self._table = table
+        self._bot = bot
+
+    async def load(self, shard: int) -> Shard:
+        return _lanes(await self._table.get(self._key(shard)))
+
+    async def claim(self, shard: int, until: Shard, now: float) -> tuple[bool, Shard]:
+        free = " AND ".join(f"(attribute_not_exists({lane}) OR {lane} <= :now)" for lane in until)
+        times = {lane: millis(time) for lane, time in until.items()}
+        try:
+            item = await self._table.update(self._key(shard), DAY, times, "", free, now=millis(now))
+        except ConditionFailed as failed:
+            return False, _lanes(failed.item)
+        return True, _lanes(item)
+
+    async def extend(self, shard: int, seconds: Mapping[str, float]) -> Shard:
+        additions = "ADD " + ", ".join(f"{lane} :{lane}" for lane in seconds)
+        amounts: Item = {lane: millis(more) for lane, more in seconds.items()}
+        return _lanes(await self._table.update(self._key(shard), DAY, {}, additions, **amounts))
+
+    async def amend(self, shard: int, lane: str, old: float, new: float) -> bool:
+        with suppress(ConditionFailed):
+            await self._table.update(
+                self._key(shard), DAY, {lane: millis(new)}, "", f"{lane} = :old", old=millis(old)
+            )
+            return True
+        return False
+
+    def _key(self, shard: int) -> Key:
+        return f"lanes#{self._bot}#{shard}", "lanes"
+
+
+def _lanes(item: Item) -> Shard:
+    return {name: seconds(time) for name, time in item.items() if "_" in name}
+
+
 def _ledger(item: Item) -> Ledger:
     if not item:
         return Ledger()
@@ -47,4 +107,6 @@ def _ledger(item: Item) -> Ledger:
         {stream: seconds(until) for stream, until in body["holds"]},
         seconds(item["paused_until"]),
         int(item["revision"]),
+        {stream: seconds(at) for stream, at in body.get("bookings", ())},
+        {call: seconds(until) for call, until in body.get("pauses", ())},
     )

@@ -1,9 +1,14 @@
 """Counts turns, for the daily caps."""
 
+import asyncio
 import hashlib
+import random
 from contextlib import suppress
 
 from driplet.store.table import DAY, ConditionFailed, Table
+
+# DynamoDB gives one item 1,000 writes a second. A small cap is soon used up, and needs no more.
+_MOST_SHARDS, _LEAST_SHARE = 8, 100
 
 
 class TurnCounts:
@@ -22,6 +27,25 @@ class TurnCounts:
                 )
                 return int(item["turns"])
         return None
+
+    async def add_to_total(self, cap: int, reserved: int = 0) -> bool:
+        """Count a turn for everyone, unless that would leave fewer than `reserved` of the cap.
+
+        The count is spread over several items, each with its share of the cap.
+        """
+        shards = min(max(1, cap // _LEAST_SHARE), _MOST_SHARDS)
+        allowed = cap - reserved
+        shares = {f"all{n or ''}": (allowed + n) // shards for n in range(shards)}
+        with_room = list(shares)
+        while with_room:
+            if await self.add(who := random.choice(with_room), shares[who]):
+                return True
+            items = await asyncio.gather(*(self._table.get(self._key(who)) for who in shares))
+            counts = dict(zip(shares, (item.get("turns", 0) for item in items), strict=True))
+            if sum(counts.values()) >= allowed:
+                break
+            with_room = [who for who in shares if counts[who] < shares[who]]
+        return False
 
     async def claim_notice(self, who: str, turn: str) -> bool:
         """True for just one turn a day: the one that tells this user about the cap."""

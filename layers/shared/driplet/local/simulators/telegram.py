@@ -45,7 +45,7 @@ class TelegramSimulator(Simulator):
     typing_counts_in_groups: bool = False  # toward the 20 a minute
     ordinary_messages_can_be_heavy: bool = False
     group_minute_is_fixed: bool = False  # a sliding one stands for a fixed one of any phase
-    messages_per_second: int | None = None  # for the whole bot
+    messages_per_second: int | None = 30  # for the whole bot
     stop_id_is_string: bool = True
     tap_deadline: float = 15.0
     privacy_mode: bool = False  # as getMe reports it
