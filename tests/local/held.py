@@ -28,9 +28,9 @@ class HeldModel(DemoModel):
 
 
 @contextmanager
-def held_server(folder, **settings):
-    """Its bot is `folder / "bot.py"`."""
-    (app := folder / "bot.py").write_text(BUILT_IN_BOT.read_text())
+def held_server(folder, handlers="", **settings):
+    """Its bot is `folder / "bot.py"`: the AI responder, and the source in `handlers`."""
+    (app := folder / "bot.py").write_text(BUILT_IN_BOT.read_text() + handlers)
     with dev_server(app, settings, model=HeldModel()) as stack:
         yield stack
         stack.model.released = True

@@ -15,7 +15,7 @@ from driplet.cli.chat import chat
 from driplet.local.logs import readable_logs
 from driplet.local.server import BUILT_IN_BOT, dev_server, find_app
 from driplet.local.stack import simulated_channels
-from driplet.local.terminal import NoReply, converse, offers
+from driplet.local.terminal import NotDone, offers, open_session
 from driplet.local.views import VIEWS
 from driplet.runtime.settings import SettingError
 from tests.local.held import PATIENCE, held_server
@@ -52,6 +52,11 @@ def http(stack):
 
 def guarded(response):
     return response.status_code == 403 and "verify token" not in response.text
+
+
+def converse(url, view, text, console):
+    with open_session(url, view, console) as session:
+        session.ask(text)
 
 
 def run_chat(stack, *arguments):
@@ -167,7 +172,7 @@ def test_a_reply_cannot_steer_the_terminal(stack):
 def test_a_turn_without_a_reply_is_an_error(stack):
     result = run_chat(stack, "/unknown", "--channel", "telegram-group")
     assert (result.exit_code, result.output) == (1, "Error: the turn ended without a reply\n")
-    with pytest.raises(NoReply, match="at most 8000 characters"):
+    with pytest.raises(NotDone, match="at most 8000 characters"):
         converse(stack.url, "web", "a" * 8001, Console(file=io.StringIO()))
 
 

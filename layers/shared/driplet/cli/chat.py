@@ -14,7 +14,9 @@ from driplet.local.views import VIEWS
 
 
 def chat(
-    text: Annotated[str, typer.Argument(help="What to say to the bot.")] = "",
+    text: Annotated[
+        str | None, typer.Argument(help="One message. Without it, each line of input is one.")
+    ] = None,
     channel: Annotated[str, typer.Option(help=f"One of: {', '.join(VIEWS)}.")] = "telegram",
     file: Annotated[
         Path | None,
@@ -23,27 +25,38 @@ def chat(
     port: Port = PORT,
     app: App = None,
 ) -> None:
-    """Send the bot one message, and watch the reply as a simulated channel shows it."""
+    """Talk to the bot, and watch its replies as a simulated channel shows them.
+
+    In a conversation, `:tap 1` taps a button, `:wait 2h` passes time, `:staff TEXT` answers as a
+    person, and `:file PATH` sends a file.
+    """
     if (channel := channel.lower()) not in VIEWS:
         raise typer.BadParameter(f"choose one of {', '.join(VIEWS)}", param_hint="--channel")
     if file and channel == "web":
         raise typer.BadParameter("the web chat takes no files", param_hint="--file")
-    if not (text.strip() or file):
+    if text is not None and not (text.strip() or file):
         raise typer.BadParameter("the message is blank", param_hint="TEXT")
     from rich.console import Console
 
     from driplet.local.logs import printable
-    from driplet.local.terminal import NoReply, converse, offers
+    from driplet.local.terminal import NotDone, offers, open_session
     from driplet.runtime.settings import SettingError
 
-    url, console = f"http://127.0.0.1:{port}", Console()
+    url, errors = f"http://127.0.0.1:{port}", Console(stderr=True)
     try:
         with ExitStack() as exit:
-            if app or not offers(url, channel):
-                with Console(stderr=True).status("Starting the local stack"):
+            if is_own := bool(app) or not offers(url, channel):
+                with errors.status("Starting the local stack"):
                     url = exit.enter_context(_own_server(app))
-            converse(url, channel, text, console, file)
-    except (NoReply, SettingError) as error:
+            # A server of its own logs the bot's errors here already.
+            session = exit.enter_context(
+                open_session(url, channel, Console(), None if is_own else errors)
+            )
+            if text is None and file is None:
+                session.converse(sys.stdin)
+            else:
+                session.ask(text or "", file)
+    except (NotDone, SettingError) as error:
         sys.exit(printable(f"Error: {error}"))
 
 

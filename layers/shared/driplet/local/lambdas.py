@@ -43,7 +43,8 @@ class LocalFunction:
         self._file = file
         self._timeout = timeout
         self._idle: list[_Instance] = []
-        self._busy: set[_Instance] = set()
+        # With the event that each is handling.
+        self._busy: dict[_Instance, Any] = {}
         self._changed = threading.Condition()
 
     def warm(self, instances: int = 1) -> None:
@@ -54,13 +55,13 @@ class LocalFunction:
             instance = self._idle.pop() if self._idle else None
         instance = instance or _Instance(self._file)
         with self._changed:
-            self._busy.add(instance)
+            self._busy[instance] = event
         try:
             context = LambdaContext(time.time() + self._timeout)
             return instance.thread.submit(instance.handler, event, context).result()
         finally:
             with self._changed:
-                self._busy.remove(instance)
+                del self._busy[instance]
                 self._idle.append(instance)
                 self._changed.notify_all()
 
@@ -69,10 +70,14 @@ class LocalFunction:
         with self._changed:
             return self._changed.wait_for(lambda: not self._busy, seconds)
 
-    def kill_running(self) -> int:
-        """Stop every running invocation of a worker dead, as a crash does. Returns how many."""
+    def kill_running(self, entry: str | None = None) -> int:
+        """Stop a worker's invocations dead, or only that for `entry`. Returns how many."""
         with self._changed:
-            loops = [instance.handler.runner.get_loop() for instance in self._busy]
+            loops = [
+                instance.handler.runner.get_loop()
+                for instance, event in self._busy.items()
+                if entry in (None, event.get("entry"))
+            ]
         for loop in loops:
             loop.call_soon_threadsafe(_cancel_all)
         return len(loops)

@@ -15,7 +15,7 @@ from driplet.llm import open_model
 from driplet.local.demo_model import DemoModel
 from driplet.local.dotenv import read_settings
 from driplet.local.guard import Guard
-from driplet.local.logs import readable_logs
+from driplet.local.logs import readable_logs, short_path
 from driplet.local.mistakes import silent_mistakes
 from driplet.local.playground import WEB_USER, Playground
 from driplet.local.stack import Stack, simulated_channels
@@ -36,7 +36,7 @@ def bot_name(app: Path) -> str:
     path = app.resolve()
     if path == BUILT_IN_BOT.resolve():
         return "the built-in AI responder"
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    return short_path(path)
 
 
 def local_settings() -> Settings:
@@ -66,11 +66,11 @@ def dev_server(
         # Each function would log what is raised here once.
         with readable_logs(logging.CRITICAL):
             exit.enter_context(stack)
-            exit.callback(playground.close)
-            _, bot_problem = playground.check_bot()
+            bot_problem = playground.bot.problem()
         found = [*_setting_problems(stack.settings), bot_problem]
         if problems := list(filter(None, found)):
             raise SettingError("\n".join(problems))
+        exit.enter_context(playground.reading_logs())
         yield stack
 
 

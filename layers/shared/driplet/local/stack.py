@@ -23,6 +23,8 @@ from starlette.types import ASGIApp
 
 from driplet.channels.registry import PLATFORMS, switched_on
 from driplet.local.aws import LocalAws
+from driplet.local.aws_insides import AwsInsides
+from driplet.local.clock import CannotSkip, LocalClock
 from driplet.local.demo_model import DemoModel
 from driplet.local.lambdas import LocalFunction, http_api_event
 from driplet.local.project import project_root
@@ -30,6 +32,8 @@ from driplet.local.simulators import SIMULATORS, Chat, Webhook, combined_app, co
 from driplet.runtime.settings import SettingError, Settings
 
 _DRAIN_SECONDS = 10.0
+# They refuse a signature, or close a window, by their own clocks.
+_KEEP_TIME = ("slack", "whatsapp", "messenger", "instagram")
 _MODEL_SETTINGS = ("LLM_PROVIDER", "LLM_MODEL", "LLM_API_KEY", "LLM_BASE_URL")
 
 
@@ -60,6 +64,7 @@ class Stack:
             name: SIMULATORS[name](latency=latency, open_unknown_chats=True)
             for name in simulated_channels(self._given)
         }
+        self.clock = LocalClock()
         self._app = app
         self._port, self._aws_port = port, aws_port
         self._front = front
@@ -73,8 +78,10 @@ class Stack:
             self.settings = self._complete_settings()
             exit.callback(_replace_environment, dict(os.environ))
             _replace_environment({k: v for k, v in os.environ.items() if not _is_wiring(k)})
+            exit.callback(self.clock.reset)
             self.aws = LocalAws(self.project, self.worker, self._aws_port)
             exit.callback(self.aws.stop)
+            self.insides = AwsInsides(self.aws.state_machine)
             os.environ.update({**self.settings, **self.aws.environ})
             self.webhook.warm()
             self.worker.warm()
@@ -92,6 +99,17 @@ class Stack:
         response = self._http.post(webhook.path, headers=webhook.headers, content=webhook.body)
         chat.acknowledge(webhook, response.status_code, response.content)
         return response
+
+    async def pass_time(self, seconds: float, is_busy: Callable[[], bool] = bool) -> None:
+        """Each timer on the way fires at its own time. Call it on the server's loop."""
+        if real := [name for name in switched_on(self._given) if name in _KEEP_TIME]:
+            raise CannotSkip(f"{real[0]} is real, and its clock would be left behind")
+
+        def is_working() -> bool:
+            is_reporting = any(sim.busy for sim in self.sims.values())
+            return is_busy() or is_reporting or bool(self._web_replies) or not self.webhook.drain(0)
+
+        await self.clock.skip(seconds, self.insides, is_working)
 
     def _complete_settings(self) -> Settings:
         given = {name: value for name, value in self._given.items() if not _is_wiring(name)}

@@ -1,6 +1,8 @@
 """The kinds of chat that the playground and `driplet chat` can show."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -9,16 +11,18 @@ class View:
     title: str
     # How a reply arrives there, unless the bot asks for something else.
     manner: str
-    group: bool = False
+    # The arguments of its simulator's `open_chat`.
+    chat: Mapping[str, Any] = field(default_factory=dict)
+    has_staff: bool = False
 
 
 VIEWS = {
     "telegram": View("telegram", "Telegram", "a live draft, then one message"),
-    "telegram-group": View("telegram", "Telegram group", "one message, edited", group=True),
-    "whatsapp": View("whatsapp", "WhatsApp", "sentence-sized messages"),
-    "messenger": View("messenger", "Messenger", "sentence-sized messages"),
-    "instagram": View("instagram", "Instagram", "sentence-sized messages"),
-    "discord": View("discord", "Discord", "one message, edited", group=True),
-    "slack": View("slack", "Slack", "edits in a thread", group=True),
+    "telegram-group": View("telegram", "Telegram group", "one message, edited", {"group": True}),
+    "whatsapp": View("whatsapp", "WhatsApp", "sentence-sized messages", has_staff=True),
+    "messenger": View("messenger", "Messenger", "sentence-sized messages", has_staff=True),
+    "instagram": View("instagram", "Instagram", "sentence-sized messages", has_staff=True),
+    "discord": View("discord", "Discord", "one message, edited", {"group": True}),
+    "slack": View("slack", "Slack", "edits in a thread", {"group": True}),
     "web": View("web", "Web", "every token, over SSE"),
 }

@@ -2,30 +2,39 @@
 
 import asyncio
 import json
-import threading
+import logging
+import secrets
 import time
-import traceback
-from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
+from urllib.parse import quote
 
 import jwt
-from fastapi import Body, FastAPI, Request, Response
-from fastapi.responses import FileResponse, StreamingResponse
+from fastapi import Body, FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from driplet.local.playground.pane import Json, NotDelivered, Pane
-from driplet.local.simulators import Outage, RateLimit
+from driplet.chat.attachment import PHOTO_TYPES
+from driplet.local.clock import CannotSkip, seconds_in
+from driplet.local.playground.bot_check import BotCheck
+from driplet.local.playground.drawing import Json
+from driplet.local.playground.failures import Failures
+from driplet.local.playground.pane import NotDone, Pane
+from driplet.local.playground.room import Room
+from driplet.local.playground.strikes import FaultName
+from driplet.local.simulators import Chat, Webhook
+from driplet.local.simulators.records import Attachment
 from driplet.local.stack import Stack
 from driplet.local.views import VIEWS
-from driplet.runtime import telemetry
 from driplet.runtime.bodies import read_body, refusal
-from driplet.runtime.bot_file import BotFile, BotNotLoaded
 from driplet.runtime.services import Services
+from driplet.runtime.web.access import conversation_of
 
 WEB_USER = "playground"
 _STATIC = Path(__file__).with_name("static")
@@ -33,27 +42,35 @@ _PAGE_HEADERS = {
     "content-security-policy": "default-src 'self'; frame-ancestors 'none'",
     "cache-control": "no-store",
 }
-FAULTS = {"rate-limit": RateLimit(3), "outage": Outage(4)}
-_FRAME_SECONDS = 0.04
-_BOT_CHECK_SECONDS = 0.5
 _TOKEN_SECONDS = 3600
 # More than a bot reads, so that its notice can be tried too.
 _MAX_UPLOAD_BYTES = 50 * 2**20
+_ROOM = "/playground/rooms/{room}"
+
+Text = Annotated[str, Body(embed=True)]
 
 
 class Playground:
     def __init__(self, bot_file: Path, bot_name: str) -> None:
-        self._bot_file = bot_file
-        self._bot_name = bot_name
-        self._rooms: defaultdict[str, dict[str, Pane]] = defaultdict(dict)
-        self._loading = threading.Lock()
-        self._closed = False
+        self.bot = BotCheck(bot_file, bot_name)
+        self._rooms: dict[str, Room] = {}
+        self._failures = Failures()
+        # Tells a page that it is talking to a new server.
+        self._run = secrets.token_hex(4)
 
     def before(self, stack: Stack, inner: ASGIApp) -> ASGIApp:
         """The stack's app, with the playground's routes added."""
         self._stack = stack
-        self._bot = BotFile(self._bot_file.resolve())
-        own = self._routes()
+        for sim in stack.sims.values():
+            sim.on_report = self._deliver_report
+        own = FastAPI(openapi_url=None)
+        own.mount("/playground/static", StaticFiles(directory=_STATIC))
+        own.add_exception_handler(NotDone, _refuse)
+        own.add_exception_handler(CannotSkip, _refuse)
+        own.add_exception_handler(RequestValidationError, _refuse)
+        self._add_page_routes(own)
+        self._add_room_routes(own)
+        self._add_pane_routes(own)
 
         async def app(scope: Scope, receive: Receive, send: Send) -> None:
             path = scope.get("path", "")
@@ -63,28 +80,17 @@ class Playground:
 
         return app
 
-    def close(self) -> None:
-        """Ends the pages' event streams, which would hold up the server's exit."""
-        self._closed = True
+    @contextmanager
+    def reading_logs(self) -> Iterator[None]:
+        logger = logging.getLogger("driplet")
+        logger.addHandler(self._failures)
+        try:
+            yield
+        finally:
+            logger.removeHandler(self._failures)
 
-    def check_bot(self) -> tuple[object, str | None]:
-        """The bot as its file is now, and what is wrong with that file."""
-        with self._loading:
-            bot, error = self._bot(), self._bot.error
-        return bot, self._explain(error) if error else None
-
-    def _explain(self, error: BaseException) -> str:
-        if isinstance(error, BotNotLoaded):
-            return str(error)
-        report = traceback.TracebackException.from_exception(error)
-        del report.stack[:2]  # The loader's own frames.
-        return telemetry.redact(
-            f"{self._bot_name} did not load.\n{''.join(report.format())}".strip()
-        )
-
-    def _routes(self) -> FastAPI:
-        app = FastAPI(openapi_url=None)
-        app.mount("/playground/static", StaticFiles(directory=_STATIC))
+    def _add_page_routes(self, app: FastAPI) -> None:
+        stack = self._stack
 
         @app.get("/")
         async def page() -> Response:
@@ -92,84 +98,138 @@ class Playground:
 
         @app.get("/playground/setup")
         async def setup() -> Json:
-            stack = self._stack
             model = None if stack.uses_demo_model else stack.settings["LLM_MODEL"]
             views = {
                 name: asdict(view) | {"available": name == "web" or view.platform in stack.sims}
                 for name, view in VIEWS.items()
             }
-            return {"bot": self._bot_name, "model": model, "views": views}
+            return {"bot": self.bot.name, "model": model, "views": views}
 
         @app.post("/playground/token")
         async def token() -> Json:
             claims = {"sub": WEB_USER, "exp": int(time.time()) + _TOKEN_SECONDS}
-            key = jwt.Key.load(self._stack.settings["WEB_TOKEN_SECRET"], "HS256")
+            key = jwt.Key.load(stack.settings["WEB_TOKEN_SECRET"], "HS256")
             return {"token": jwt.encode(claims, key)}
 
-        @app.get("/playground/rooms/{room}/events")
-        async def events(room: str) -> Response:
-            lines = (f"data: {json.dumps(event)}\n\n" async for event in self._changes(room))
-            return StreamingResponse(lines, media_type="text/event-stream")
+        @app.post("/playground/time", status_code=204)
+        async def pass_time(span: Text) -> None:
+            def is_sending() -> bool:
+                return any(pane.delivering.locked() for pane in self._panes())
 
-        @app.post("/playground/rooms/{room}/{view}/say", status_code=204)
-        async def say(room: str, view: str, text: Annotated[str, Body(embed=True)]) -> None:
-            if not text.strip():
-                raise NotDelivered("the message is blank")
-            await self._pane(room, view).say(text)
+            await stack.pass_time(seconds_in(span), is_sending)
 
-        @app.post("/playground/rooms/{room}/{view}/attach", status_code=204)
+    def _add_room_routes(self, app: FastAPI) -> None:
+        @app.get(_ROOM)
+        async def state(room: str, seen: str = "") -> Response:
+            """Polled, because a browser has only six connections for all its tabs' streams.
+
+            A pane is left out if `seen` has its version.
+            """
+            own, panes = self._room(room), {}
+            bot = await self.bot.recent()
+            for name, pane in own.panes.items():
+                if (version := f"{hash((self._run, name, pane.version())):x}") not in seen:
+                    panes[name] = pane.view() | {"version": version}
+            state = {
+                "run": self._run,
+                "bot": bot,
+                "clock": {"now": time.time(), "ahead": self._stack.clock.ahead},
+                "panes": panes,
+                "web_conversation": own.web_conversation,
+                "faults": own.faults(),
+                "failures": own.failures(),
+            }
+            headers = {"cache-control": "no-store"}
+            return Response(json.dumps(state), headers=headers, media_type="application/json")
+
+        @app.post(_ROOM + "/stop", status_code=204)
+        async def stop_all(room: str) -> None:
+            await asyncio.gather(*(pane.stop_all() for pane in self._room(room).panes.values()))
+
+        @app.post(_ROOM + "/faults/{fault}", status_code=204)
+        async def strike(
+            room: str, fault: FaultName, views: Annotated[list[str], Body(embed=True)]
+        ) -> None:
+            own = self._room(room)
+            await own.send_sample_if_idle(views)
+            await own.aim(fault, views)
+            if fault == "crash":  # Workers belong to no room.
+                for other in [each for each in self._rooms.values() if each is not own]:
+                    await other.aim(fault)
+
+    def _add_pane_routes(self, app: FastAPI) -> None:
+        def acting(room: str, view: str) -> Pane:
+            self._room(room).forget_faults()
+            return self._room(room).pane(view)
+
+        @app.post(_ROOM + "/{view}/say", status_code=204)
+        async def say(room: str, view: str, text: Text) -> None:
+            await acting(room, view).say(_not_blank(text))
+
+        @app.post(_ROOM + "/{view}/staff", status_code=204)
+        async def staff(room: str, view: str, text: Text) -> None:
+            await acting(room, view).answer_as_staff(_not_blank(text))
+
+        @app.post(_ROOM + "/{view}/tap", status_code=204)
+        async def tap(
+            room: str, view: str, message: Text, number: Annotated[int, Body(ge=0)]
+        ) -> None:
+            await acting(room, view).tap(message, number)
+
+        @app.post(_ROOM + "/{view}/attach", status_code=204)
         async def attach(room: str, view: str, name: str, request: Request, text: str = "") -> None:
             if (data := await read_body(request, _MAX_UPLOAD_BYTES)) is None:
-                raise NotDelivered(f"the file is over {_MAX_UPLOAD_BYTES // 2**20} MiB")
-            await self._pane(room, view).attach(data, name, text)
+                raise NotDone(f"the file is over {_MAX_UPLOAD_BYTES // 2**20} MiB")
+            await acting(room, view).attach(data, name, text)
 
-        @app.post("/playground/rooms/{room}/{view}/stop", status_code=204)
+        @app.post(_ROOM + "/{view}/stop", status_code=204)
         async def stop(room: str, view: str) -> None:
-            await self._pane(room, view).stop()
+            await self._room(room).pane(view).press_stop()
 
-        @app.post("/playground/rooms/{room}/{fault}")
-        async def strike(room: str, fault: Literal["rate-limit", "outage", "crash"]) -> Json:
-            busy = [pane for pane in self._rooms[room].values() if pane.busy]
-            struck = self._stack.worker.kill_running() if fault == "crash" else len(busy)
-            for pane in busy:
-                if fault != "crash":
-                    self._stack.sims[pane.chat.sim.name].inject(FAULTS[fault], pane.chat)
-                elif struck:
-                    pane.mark("crash", "worker killed")
-            return {"struck": struck}
-
-        @app.exception_handler(NotDelivered)
-        async def refuse(request: Request, error: Exception) -> Response:
-            return refusal(409, str(error))
-
-        return app
+        @app.get(_ROOM + "/{view}/file")
+        async def file(
+            room: str, view: str, message: str, number: Annotated[int, Query(ge=0)]
+        ) -> Response:
+            found = self._room(room).pane(view).file(message, number)
+            return _download(found) if found else refusal(404, "that file is gone")
 
     @cached_property
     def _services(self) -> Services:
         return Services()
 
-    def _pane(self, room: str, name: str) -> Pane:
-        panes, view = self._rooms[room], VIEWS.get(name)
-        if view is None or view.platform not in self._stack.sims:
-            raise NotDelivered(f"{name} has no simulator running")
-        if name not in panes:
-            chat = self._stack.sims[view.platform].open_chat(view.group)
-            panes[name] = Pane(self._stack, self._services, chat)
-        return panes[name]
+    def _room(self, name: str) -> Room:
+        if name not in self._rooms:
+            web = conversation_of(WEB_USER, name)
+            self._rooms[name] = Room(self._stack, self._services, self._failures, web)
+        return self._rooms[name]
 
-    async def _changes(self, room: str) -> AsyncIterator[Json]:
-        """The state of the bot and of each pane, at once and whenever it changes."""
-        sent: dict[str, object] = {}
-        checked_at = 0.0
-        while not self._closed:
-            if time.time() - checked_at > _BOT_CHECK_SECONDS:
-                bot, problem = await asyncio.to_thread(self.check_bot)
-                checked_at = time.time()
-                if sent.get("bot") is not bot:
-                    sent["bot"] = bot
-                    yield {"type": "bot", "problem": problem}
-            for name, pane in list(self._rooms[room].items()):
-                if sent.get(name) != (version := pane.version()):
-                    sent[name] = version
-                    yield {"type": "pane", "name": name, **pane.view()}
-            await asyncio.sleep(_FRAME_SECONDS)
+    def _panes(self) -> list[Pane]:
+        return [pane for room in self._rooms.values() for pane in room.panes.values()]
+
+    async def _deliver_report(self, chat: Chat, webhook: Webhook) -> None:
+        for pane in self._panes():
+            if pane.chat is chat:
+                await pane.report(webhook)
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        return refusal(400, "; ".join(f"{e['loc'][-1]}: {e['msg']}" for e in error.errors()))
+    return refusal(409, str(error))
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise NotDone("the message is blank")
+    return text
+
+
+def _download(file: Attachment) -> Response:
+    """Never as a page, whose scripts would have the playground's origin."""
+    is_shown = file.media_type in PHOTO_TYPES or file.media_type == "audio/ogg"
+    headers = {
+        "content-disposition": f"attachment; filename*=UTF-8''{quote(file.name, safe='')}",
+        "x-content-type-options": "nosniff",
+    }
+    media_type = file.media_type if is_shown else "application/octet-stream"
+    return Response(file.data, headers=headers, media_type=media_type)

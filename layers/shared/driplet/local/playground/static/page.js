@@ -1,140 +1,146 @@
-import { make, PlatformPane, RealPane, WebPane } from "./panes.js";
+import { byId, duration, make, sendFrom, setText } from "./dom.js";
+import { dismissFailures, drawFailures, drawFaults, tell } from "./notices.js";
+import { PlatformPane, RealPane, WebPane } from "./panes.js";
+import { getToken, post, ROOM, room, watch } from "./server.js";
 
 const FIRST_SHOWN = ["telegram", "telegram-group", "whatsapp", "web"];
-// Sent when a fault is asked for while no reply is running.
-const SAMPLE = "Show me a list, some code and a table";
-const FAULTS = {
-  "rate-limit": "Each platform throttles the chat for 3 s (Meta says so with a 400). Driplet waits, then catches up.",
-  outage: "Each platform is down for 4 s. Previews are skipped, and finished text is retried.",
-  crash: "The workers were killed. Step Functions starts new ones, which take over the same messages.",
-};
 
-const byId = (id) => document.getElementById(id);
-const tell = (text) => (byId("notice").textContent = text);
-const room = (sessionStorage.room ??= crypto.randomUUID());
+const setup = await (await fetch("/playground/setup")).json();
+const titleOf = (name) => setup.views[name].title;
 const chosen = new Set(JSON.parse(sessionStorage.chosen ?? "null") ?? FIRST_SHOWN);
 const panes = new Map();
 const shown = () => [...panes.values()].filter((pane) => !pane.node.hidden);
 const platforms = () => shown().filter((pane) => pane instanceof PlatformPane);
-let waitingFault;
+const isBusy = () => [...panes.values()].some((pane) => pane.busy);
+const message = byId("ask").elements[0], clock = make("span", "clock");
+let loads, passing = 0;
 
-async function post(path, body) {
-  const isFile = body instanceof File;
-  const headers = { "content-type": isFile ? "application/octet-stream" : "application/json" };
-  const options = { method: "POST", headers, body: isFile ? body : JSON.stringify(body) };
-  try {
-    const response = await fetch(`/playground/rooms/${room}/${path}`, options);
-    if (!response.ok) tell(`Not sent: ${(await response.json()).error}`);
-    return response.ok;
-  } catch {
-    tell("Not sent: the dev server did not answer.");
+// Does something on each of these panes. Answers whether all took it, and tells of those that did not.
+async function onEach(some, action) {
+  tell("");
+  dismissFailures();
+  const causes = await Promise.all(some.map(action));
+  const failed = Map.groupBy(some.keys().filter((at) => causes[at]), (at) => causes[at]);
+  if (failed.size) {
+    const where = (places) => places.map((at) => titleOf(some[at].name)).join(", ");
+    tell([...failed].map(([cause, places]) => `Not sent to ${where(places)}: ${cause}.`).join(" "));
   }
-}
-
-async function getToken() {
-  return (await (await fetch("/playground/token", { method: "POST" })).json()).token;
+  return !failed.size;
 }
 
 function ask(text) {
-  waitingFault = null;
-  tell(shown().length ? "" : "Pick a channel first.");
-  for (const pane of shown()) pane.send(text);
+  const open = shown().filter((pane) => pane.send);
+  return open.length ? onEach(open, (pane) => pane.send(text)) : tell("Pick a simulated channel first.");
 }
 
-function aim(fault) {
-  if (!platforms().length) return tell("Faults hit the chat apps, not the web chat. Pick one first.");
-  if (!platforms().some((pane) => pane.busy)) ask(SAMPLE);
-  waitingFault = fault;
-  tell("Waiting for the reply to begin…");
-  refresh();
+async function stopAll() {
+  panes.get("web").stop();
+  const cause = await post(`${ROOM}/stop`);
+  if (cause) tell(`Not stopped: ${cause}.`);
 }
 
-function refresh() {
-  byId("stop").disabled = !shown().some((pane) => pane.busy);
-  const busy = platforms().filter((pane) => pane.busy), fault = waitingFault;
-  if (fault && busy.length && busy.every((pane) => pane.hasText)) {
-    waitingFault = null;
-    post(fault).then((done) => done && tell(FAULTS[fault]));
+async function aim(fault) {
+  const views = platforms().map((pane) => pane.name);
+  if (!views.length) return tell("Faults hit the chat apps, not the web chat. Pick one first.");
+  tell("");
+  const cause = await post(`${ROOM}/faults/${fault}`, { views });
+  if (cause) tell(`No fault was aimed: ${cause}.`);
+}
+
+async function passTime({ dataset, textContent }) {
+  tell(isBusy() ? "Time will pass once the running replies have ended…" : "Time is passing…");
+  dismissFailures();
+  passing++;
+  const cause = await post("/playground/time", { span: dataset.span }, null);
+  passing--;
+  tell(cause ? `The clock has stopped: ${cause}.` : `${textContent.slice(1)} passed.`);
+  panes.get("web").catchUp();
+}
+
+function drawPicker() {
+  for (const pane of panes.values()) {
+    pane.chip.ariaPressed = chosen.has(pane.name);
+    pane.node.hidden = !chosen.has(pane.name);
   }
+  shown().forEach((pane, at, all) => (pane.find(".position").textContent = `${at + 1} of ${all.length}`));
+  byId("channels").textContent = `Channels: ${shown().length} of ${panes.size}`;
 }
 
 function addChannel(name, view) {
   const pane = !view.available ? new RealPane(name, view)
-    : name === "web" ? new WebPane(name, view, { getToken, conversation: room }, refresh)
-    : new PlatformPane(name, view, post);
-  const chip = make("button", "", view.title);
-  const display = () => {
-    chip.ariaPressed = chosen.has(name);
-    pane.node.hidden = !chosen.has(name);
-  };
-  chip.dataset.platform = view.platform;
-  chip.onclick = () => {
+    : name === "web" ? new WebPane(name, view, { getToken, conversation: room }, drawStop)
+    : new PlatformPane(name, view, (action) => onEach([pane], action));
+  pane.chip = make("button", "", view.title);
+  pane.chip.dataset.platform = view.platform;
+  pane.chip.onclick = () => {
     if (!chosen.delete(name)) chosen.add(name);
     sessionStorage.chosen = JSON.stringify([...chosen]);
-    display();
-    pane.node.scrollIntoView({ block: "nearest" });
+    drawPicker();
+    pane.reveal();
   };
-  display();
   panes.set(name, pane);
-  byId("picker").append(chip);
+  byId("picker").append(pane.chip);
   byId("panes").append(pane.node);
 }
 
-function watch() {
-  const events = new EventSource(`/playground/rooms/${room}/events`);
-  let loads;
-  events.onopen = () => {
-    loads = 0;
-    for (const pane of panes.values()) pane.update?.({}); // The server may be a new one.
-  };
-  events.onerror = () => (byId("problem").textContent = "The dev server has stopped. Waiting for it…");
-  events.onmessage = ({ data }) => {
-    const event = JSON.parse(data);
-    if (event.type === "pane") panes.get(event.name).update?.(event);
-    else {
-      byId("problem").textContent = event.problem ?? "";
-      if (loads++) tell(event.problem ? "" : "The bot was reloaded.");
-    }
-    refresh();
-  };
+function drawStop() {
+  byId("stop").disabled = !isBusy();
 }
 
-const setup = await (await fetch("/playground/setup")).json();
-byId("about").append(
-  make("code", "", setup.bot),
-  make("span", "", setup.model ?? "demo model"),
-);
+function draw(state) {
+  setText(byId("problem"), state ? (state.bot.problem ?? "") : "The dev server has stopped. Waiting for it…");
+  if (!state) return;
+  if (sessionStorage.run !== state.run) { // A new server has none of the old chats.
+    Object.assign(sessionStorage, { run: state.run, dismissed: 0 });
+    for (const pane of panes.values()) pane.clear();
+    loads = state.bot.loads;
+  }
+  if (state.bot.loads !== (loads ?? state.bot.loads)) {
+    tell(state.bot.problem ? "" : "The bot was reloaded.");
+    dismissFailures();
+  }
+  loads = state.bot.loads;
+  for (const [name, pane] of Object.entries(state.panes)) panes.get(name).update(pane);
+  panes.get("web").drawKey(state.web_conversation);
+  setText(clock, state.clock.ahead ? `clock ${duration(state.clock.ahead)} ahead` : "");
+  drawFaults(state.faults, titleOf);
+  drawFailures(state.failures, titleOf);
+  drawStop();
+}
+
+byId("about").append(make("code", "", setup.bot), make("span", "", setup.model ?? "demo model"), clock);
 for (const [name, view] of Object.entries(setup.views)) addChannel(name, view);
-watch();
+drawPicker();
+watch(draw, () => passing || isBusy());
 
 byId("ask").onsubmit = (event) => {
-  const input = event.target.elements[0];
   event.preventDefault();
-  if (input.value.trim()) ask(input.value);
-  input.value = "";
+  if (message.value.trim()) sendFrom(message, ask);
 };
 byId("attach").onclick = () => byId("file").click();
 byId("file").onchange = ({ target }) => {
-  const [file] = target.files, input = byId("ask").elements[0];
-  if (!file) return;
-  const about = new URLSearchParams({ name: file.name, text: input.value });
-  tell(platforms().length ? "" : "The web chat takes no files. Pick a chat app first.");
-  for (const [name, pane] of panes) {
-    if (platforms().includes(pane)) post(`${name}/attach?${about}`, file);
-  }
-  input.value = target.value = "";
+  const [file] = target.files;
+  target.value = "";
+  if (!platforms().length) tell("The web chat takes no files. Pick a chat app first.");
+  else if (file) sendFrom(message, (text) => onEach(platforms(), (pane) => pane.attach(file, text)));
 };
-for (const button of byId("samples").querySelectorAll("button")) {
-  button.onclick = () => ask(button.textContent);
-}
-for (const button of byId("faults").querySelectorAll("button")) {
-  button.title = "Hits the running replies. If there are none, it sends a sample message first.";
-  button.onclick = () => aim(button.dataset.fault);
-}
-const stopAll = () => Promise.all(shown().filter((pane) => pane.busy).map((pane) => pane.stop()));
+for (const button of byId("samples").querySelectorAll("button")) button.onclick = () => ask(button.textContent);
+for (const button of byId("faults").querySelectorAll("button")) button.onclick = () => aim(button.dataset.fault);
+for (const button of byId("time").querySelectorAll("button")) button.onclick = () => passTime(button);
 byId("stop").onclick = stopAll;
+byId("failures").lastElementChild.onclick = dismissFailures;
 byId("reset").onclick = async () => {
+  if (!confirm("Clear the chat on every channel?")) return;
   await stopAll();
   delete sessionStorage.room;
   location.reload();
 };
+// A narrow screen has room for one drawer at a time.
+const openers = document.querySelectorAll(".opener");
+for (const pressed of openers) {
+  pressed.onclick = () => openers.forEach((opener) => {
+    const opens = opener === pressed && opener.ariaExpanded !== "true";
+    opener.ariaExpanded = opens;
+    byId(opener.getAttribute("aria-controls")).classList.toggle("open", opens);
+  });
+}

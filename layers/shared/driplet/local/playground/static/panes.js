@@ -1,26 +1,18 @@
 // One column of the playground: a chat as its app draws it, above the calls that made it.
+import { byId, following, make, sendFrom, setText } from "./dom.js";
+import { MessageRow } from "./messages.js";
+import { post, ROOM } from "./server.js";
 
 const LISTED_CALLS = 200;
-
-export function make(tag, className, ...children) {
-  const node = Object.assign(document.createElement(tag), { className });
-  node.append(...children);
-  return node;
-}
-
-// Runs a change, and keeps the element scrolled to its end unless the reader has left it.
-function following(element, change) {
-  const atEnd = element.scrollHeight - element.scrollTop - element.clientHeight < 60;
-  change();
-  if (atEnd) element.scrollTop = element.scrollHeight;
-}
+// On the timeline, but made by the playground and not by the bot.
+const MARKS = ["webhook", "crash", "missed"];
 
 class Pane {
   busy = false;
-  hasText = false;
 
   constructor(name, view) {
-    this.node = document.importNode(document.getElementById("pane").content.firstElementChild, true);
+    this.name = name;
+    this.node = document.importNode(byId("pane").content.firstElementChild, true);
     this.node.ariaLabel = this.find("h2").textContent = view.title;
     Object.assign(this.node.dataset, { name, platform: view.platform });
     this.find(".manner").textContent = view.manner;
@@ -32,10 +24,22 @@ class Pane {
     return this.node.querySelector(selector);
   }
 
+  // What was drawn while it was hidden could not be scrolled to.
+  reveal() {
+    this.node.scrollIntoView({ block: "nearest" });
+    for (const list of this.node.querySelectorAll(".log, ol")) list.scrollTop = list.scrollHeight;
+  }
+
+  clear() {}
+
+  drawKey(conversation) {
+    setText(this.find(".key"), conversation);
+  }
+
   drawCalls(calls, noun = "API call") {
     const span = Math.max(4, calls.at(-1)?.at ?? 0);
     const tone = (call) => (call.rate_limited ? "limited" : call.refused ? "failed" : call.kind);
-    const made = calls.filter((call) => call.kind !== "webhook" && call.kind !== "crash");
+    const made = calls.filter((call) => !MARKS.includes(call.kind));
     const refused = made.filter((call) => call.refused).length;
     this.find(".tally").replaceChildren(
       make("b", "", made.length ? `${made.length} ${noun}${made.length > 1 ? "s" : ""}` : "Timeline"),
@@ -56,96 +60,105 @@ class Pane {
 }
 
 export class PlatformPane extends Pane {
-  drawn = [];
+  rows = [];
 
-  constructor(name, view, post) {
+  // `act` runs an action of this pane's, and answers whether it was done.
+  constructor(name, view, act) {
     super(name, view);
-    this.send = (text) => post(`${name}/say`, { text });
-    this.stop = () => post(`${name}/stop`);
-    const input = this.find("input");
+    const path = (this.path = `${ROOM}/${name}`), input = this.find("input"), asStaff = this.find(".as-staff");
+    this.actions = {
+      stop: () => act(() => post(`${path}/stop`)),
+      tap: (message, number) => act(() => post(`${path}/tap`, { message, number })),
+      fileUrl: (message, number) => `${path}/file?${new URLSearchParams({ message, number })}`,
+      resized: () => this.keepAtEnd(),
+    };
     input.ariaLabel = `Message for ${view.title} only`;
     this.find(".log").ariaLabel = `${view.title} conversation`;
-    this.find(".stop").onclick = this.stop;
-    this.find("form").onsubmit = (event) => {
-      event.preventDefault();
-      if (input.value.trim()) this.send(input.value);
-      input.value = "";
+    this.find(".stop").onclick = this.actions.stop;
+    asStaff.hidden = !view.has_staff;
+    asStaff.onclick = () => {
+      asStaff.ariaPressed = asStaff.ariaPressed !== "true";
+      input.placeholder = asStaff.ariaPressed === "true" ? "Answer as staff" : "Message";
+      input.focus();
     };
+    this.find("form").onsubmit = (event) => {
+      const verb = asStaff.ariaPressed === "true" ? "staff" : "say";
+      event.preventDefault();
+      if (input.value.trim()) sendFrom(input, (text) => act(() => post(`${path}/${verb}`, { text })));
+    };
+    new ResizeObserver(this.actions.resized).observe(this.find(".log"));
+    this.find(".log").onscroll = ({ target }) =>
+      (this.hasLeftEnd = target.scrollHeight - target.scrollTop - target.clientHeight > 60 &&
+        (this.hasLeftEnd || target.scrollTop < this.scrolledTo));
   }
 
-  update({ messages = [], draft = null, typing = false, busy = false, calls = [] }) {
-    const all = [...messages, ...(draft ? [{ ...draft, isDraft: true }] : [])];
+  send(text) {
+    return post(`${this.path}/say`, { text });
+  }
+
+  attach(file, text) {
+    return post(`${this.path}/attach?${new URLSearchParams({ name: file.name, text })}`, file);
+  }
+
+  clear() {
+    this.update({});
+  }
+
+  keepAtEnd() {
+    const log = this.find(".log");
+    if (this.hasLeftEnd) return;
+    log.scrollTop = log.scrollHeight;
+    this.scrolledTo = log.scrollTop;
+  }
+
+  update({ conversation = "", messages = [], draft = null, typing = false, busy = false, calls = [] }) {
+    const all = [...messages, ...(draft ? [{ ...draft, isDraft: true }] : typing ? [{ typing }] : [])];
     const log = this.find(".log"), stop = this.find(".stop");
-    const isAnswered = all.at(-1)?.mine === false;
-    if (typing && !draft) all.push({ typing: true });
-    following(log, () => {
-      // Only what changed is drawn again, so that a button stays put under the pointer.
-      all.forEach((message, at) => {
-        const state = JSON.stringify(message), old = log.children[at];
-        if (this.drawn[at] !== state) this.drawMessage(old ?? log.appendChild(this.newRow()), message);
-        this.drawn[at] = state;
-      });
-      while (log.children.length > all.length) log.lastChild.remove();
-      this.drawn.length = all.length;
+    const lastAsked = messages.findLast((message) => message.role !== "bot")?.id;
+    all.forEach((message, at) => {
+      this.rows[at] ??= new MessageRow(log, this.actions);
+      this.rows[at].draw({ ...message, sinceLast: message.time - all[at - 1]?.time });
     });
-    if (all.at(-1)?.mine) log.scrollTop = log.scrollHeight;
+    for (const row of this.rows.splice(all.length)) row.node.remove();
+    if (lastAsked !== this.lastAsked) Object.assign(this, { lastAsked, hasLeftEnd: false });
+    this.keepAtEnd();
     // A draft's button is beside the text field. Where there is no button, users type /stop.
     stop.hidden = !busy || messages.some((message) => message.can_stop);
     stop.textContent = draft?.can_stop ? "Stop" : "/stop";
     stop.classList.toggle("native", Boolean(draft?.can_stop));
-    Object.assign(this, { busy, hasText: isAnswered });
+    this.busy = busy;
+    this.drawKey(conversation);
     this.drawCalls(calls);
   }
-
-  newRow() {
-    const stop = Object.assign(make("button", "attached", "Stop"), { onclick: this.stop });
-    return make("div", "", make("div", "bubble"), stop);
-  }
-
-  drawMessage(row, { typing, mine, runs, time, edited, can_stop, files, isDraft }) {
-    const [bubble, stop] = row.children;
-    row.className = `message ${typing ? "typing" : mine ? "mine" : "bot"} ${isDraft ? "draft" : ""}`;
-    stop.hidden = !can_stop || isDraft;
-    if (typing) return bubble.replaceChildren(make("i", ""), make("i", ""), make("i", ""));
-    const clock = new Date(time * 1000).toLocaleTimeString([], { timeStyle: "short" });
-    bubble.replaceChildren(
-      make("b", "author", mine ? "You" : "Driplet"),
-      Object.assign(make("p", "text", ...drawRuns(runs)), { dir: "auto" }),
-      ...files.map((name) => make("p", "file", name)),
-      make("small", "", isDraft ? "draft" : edited ? `edited ${clock}` : clock),
-    );
-  }
-}
-
-// A simulator has already read the platform's markup into styled runs.
-function drawRuns(runs) {
-  const nodes = [];
-  for (const { text, styles, url } of runs) {
-    const block = styles.find((style) => style === "pre" || style === "quote");
-    const span = make("span", styles.filter((style) => style !== block).join(" "), text);
-    if (url) Object.assign(span, { title: url }).classList.add("link");
-    if (block && nodes.at(-1)?.className !== block) nodes.push(make("span", block));
-    if (block) nodes.at(-1).append(span);
-    else nodes.push(span);
-  }
-  return nodes;
 }
 
 // The widget that a site embeds, unchanged.
 export class WebPane extends Pane {
   calls = [];
+  open = new Set();
 
   constructor(name, view, options, onChange) {
     super(name, view);
     const host = make("div", "widget");
     this.find(".screen").replaceChildren(host);
     const onFrame = (frame) => (this.record(frame), onChange());
-    Object.assign(this, Driplet.mount(host, { ...options, onFrame }));
+    this.widget = Driplet.mount(host, { ...options, onFrame });
   }
+
+  // The widget tells of its own failures, and keeps the text.
+  send(text) {
+    this.widget.send(text);
+  }
+
+  stop() {
+    this.widget.stop();
+  }
+
+  catchUp() {}
 
   record(frame) {
     if (frame.type === "start") {
-      if (!this.busy) Object.assign(this, { calls: [], startedAt: performance.now(), open: new Set() });
+      if (!this.busy) Object.assign(this, { calls: [], startedAt: performance.now() });
       this.open.add(frame.id);
     } else if (frame.type !== "token") this.open.delete(this.open.values().next().value);
     this.busy = this.open.size > 0;
@@ -169,6 +182,4 @@ export class RealPane extends Pane {
       "This channel has no simulator, because your settings hold real credentials that it would use. " +
       "Message your bot in the real app, or remove them and start again."));
   }
-
-  send() {}
 }
