@@ -63,6 +63,7 @@ Globals:
     Environment:
       Variables:
         DRIPLET_TABLE: !Ref Table
+        DRIPLET_BUCKET: !Ref Bucket
         DRIPLET_SECRETS_PATH: !Sub /driplet/${AWS::StackName}
         POWERTOOLS_SERVICE_NAME: !Ref AWS::StackName
         LLM_PROVIDER: !If [UsesBedrock, bedrock, ""]
@@ -220,6 +221,18 @@ Resources:
       PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
       SSESpecification: {SSEEnabled: true}
 
+  # The files that the bot sends, from the outbox until they have surely gone.
+  Bucket:
+    Type: AWS::S3::Bucket
+    # CloudFormation cannot delete one that still holds a file. It empties itself.
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      PublicAccessBlockConfiguration:
+        {BlockPublicAcls: true, BlockPublicPolicy: true, IgnorePublicAcls: true, RestrictPublicBuckets: true}
+      LifecycleConfiguration:
+        Rules: [{Status: Enabled, ExpirationInDays: 3}]
+
   # Permissions
 
   # Anyone can reach the webhook, so it gets neither the model's key nor the bot's own secrets.
@@ -268,6 +281,15 @@ Resources:
                     dynamodb:LeadingKeys:
                       ["telegram:*", "whatsapp:*", "messenger:*", "instagram:*", "discord:*", "slack:*"]
                     dynamodb:Attributes: [pk, sk, v, expires, inbox, stops, turn]
+              # Whether a conversation exists, and whether an echo is the bot's own. No text.
+              - Effect: Allow
+                Action: [dynamodb:GetItem]
+                Resource: [!GetAtt Table.Arn]
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:Attributes: [pk, sk, v, expires, inbox, sent_as]
+                  StringEquals:
+                    dynamodb:Select: SPECIFIC_ATTRIBUTES
         - PolicyName: StartJobs
           PolicyDocument:
             Version: "2012-10-17"
@@ -351,6 +373,10 @@ Resources:
           - Effect: Allow
             Action: [dynamodb:PutItem, dynamodb:UpdateItem]
             Resource: [!GetAtt Table.Arn]
+          # Without ListBucket, S3 says "access denied" for a file that has expired.
+          - Effect: Allow
+            Action: [s3:PutObject, s3:GetObject, s3:ListBucket]
+            Resource: [!GetAtt Bucket.Arn, !Sub "${Bucket.Arn}/*"]
 
   # What bot.py may do, in the worker and in the web chat. Add your bot's own permissions here.
   BotPolicy:
@@ -675,5 +701,7 @@ Outputs:
     Value: !Ref Alarms
   TableName:
     Value: !Ref Table
+  BucketName:
+    Value: !Ref Bucket
   StateMachineArn:
     Value: !Ref StateMachine

@@ -26,6 +26,7 @@ from driplet.local.simulators import SIMULATORS, combined_app, combined_settings
 from driplet.runtime.runner import Job, run_job
 from driplet.runtime.services import Services
 from driplet.runtime.webhook import create_app
+from driplet.store.files import FileBucket
 from driplet.store.inbox import key_of
 from driplet.store.table import Table
 from driplet.store.transcripts import Transcripts
@@ -44,9 +45,20 @@ WRITES = ("put_item", "update_item", "batch_write_item")
 def dynamodb():
     """moto in this thread, with no socket and no patching of other clients."""
     make_table_strict()
+    return _in_thread("dynamodb")
+
+
+@cache
+def s3():
+    client = _in_thread("s3")
+    client.create_bucket(Bucket="files")
+    return client
+
+
+def _in_thread(service):
     config = Config(parameter_validation=False, retries={"total_max_attempts": 1})
     client = boto3.Session("a", "b", region_name="us-east-1").client(
-        "dynamodb", config=config, endpoint_url="https://dynamodb.us-east-1.amazonaws.com"
+        service, config=config, endpoint_url=f"https://{service}.us-east-1.amazonaws.com"
     )
     stubber = BotocoreStubber()
     stubber.enabled = True
@@ -88,6 +100,7 @@ class Instance(Services):
         self.world = world
         self.dead = False
         self.table = Table(world.table_name, self._call_table, world.clock)
+        self.files = FileBucket("files", self._call_bucket)
         self.bot_loop = BotLoop(threaded=False)
         self._http = httpx.AsyncClient(transport=_Network(self))
 
@@ -107,6 +120,10 @@ class Instance(Services):
         answer = self.world.call_table(operation, params)
         await self.step("stored", (operation, params))
         return answer
+
+    async def _call_bucket(self, operation, params):
+        await self.step("bucket", (operation, params))
+        return getattr(s3(), operation)(**params)
 
     async def start_job(self, conversation, entry, suffix=""):
         await self.step("start", entry)

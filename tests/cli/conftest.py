@@ -113,6 +113,7 @@ def owner(stack, clients, tmp_path, monkeypatch):
             "ApiUrl": API,
             "ChatUrl": f"{API}/",
             "TableName": stack.aws.name,
+            "BucketName": stack.aws.name,
             "StateMachineArn": stack.aws.state_machine,
             "AlarmTopic": stack.aws.client("sns").create_topic(Name=name)["TopicArn"],
         }

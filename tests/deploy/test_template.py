@@ -31,6 +31,7 @@ def test_every_setting_that_the_code_reads_is_wired_or_documented():
     wired = {name for name, value in FULL.variables("WebhookFunction").items() if value}
     assert wired == {
         "DRIPLET_TABLE",
+        "DRIPLET_BUCKET",
         "DRIPLET_READS",
         "DRIPLET_STATE_MACHINE",
         "DRIPLET_SECRETS_PATH",

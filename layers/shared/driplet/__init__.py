@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from driplet.chat.attachment import AttachmentUnreadable as AttachmentUnreadable
     from driplet.chat.errors import MarkupRefused as MarkupRefused
     from driplet.chat.errors import MessageGone as MessageGone
+    from driplet.chat.errors import OutsideWindow as OutsideWindow
     from driplet.chat.errors import RateLimited as RateLimited
     from driplet.chat.errors import Refused as Refused
     from driplet.chat.errors import RefusedByUser as RefusedByUser
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from driplet.chat.file import FileLimit as FileLimit
     from driplet.chat.file import FileRefused as FileRefused
     from driplet.chat.incoming import Message as Message
+    from driplet.chat.incoming import UnknownConversation as UnknownConversation
+    from driplet.chat.incoming import UnknownJob as UnknownJob
     from driplet.chat.parts import Callback as Callback
     from driplet.chat.parts import Status as Status
     from driplet.chat.target import CallLimit as CallLimit
@@ -48,10 +51,10 @@ _EXPORTS = {
     "chat.attachment": "Attachment AttachmentUnreadable",
     "chat.file": "File FileLimit FileRefused",
     "chat.texts": "Texts",
-    "chat.incoming": "Message",
+    "chat.incoming": "Message UnknownConversation UnknownJob",
     "llm": "AIError AITimeoutError",
     "chat.errors": "MarkupRefused MessageGone RateLimited Refused RefusedByUser SendError"
-    " Unavailable",
+    " OutsideWindow Unavailable",
     "chat.parts": "Callback Status",
     "delivery.results": "StreamResult",
     "delivery.hooks": "Payload SkipSend",

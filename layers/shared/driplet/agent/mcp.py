@@ -8,12 +8,13 @@ import re
 import weakref
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from urllib.parse import urlsplit
 
 from mcp import types
 from mcp.shared.exceptions import MCPError, SessionNotFoundError
 
+from driplet.agent.confirmation import check_question
 from driplet.agent.mcp_session import Endpoint, Session, never_left, root_cause, unlogged
 from driplet.agent.mcp_shapes import specs_of, text_of
 from driplet.agent.toolbox import ReadSecret
@@ -56,15 +57,28 @@ class McpServer:
     """Makes no call until a turn asks for its tools."""
 
     def __init__(
-        self, url: str, headers: Mapping[str, str], only: Collection[str] | None, prefix: str
+        self,
+        url: str,
+        headers: Mapping[str, str],
+        only: Collection[str] | None,
+        prefix: str,
+        confirm: Collection[str] | Mapping[str, str] | bool = False,
     ) -> None:
         if not isinstance(url, str) or not (_URL.fullmatch(url) or _SETTING.match(url)):
             raise ValueError("use_mcp takes a URL that starts with https:// or http://")
         if not isinstance(headers, Mapping) or not all(map(_is_header, headers.items())):
             raise ValueError("headers must be a dict of names and values, each one line of ASCII")
-        is_list = isinstance(only, Collection) and not isinstance(only, str)
-        if only is not None and not (is_list and all(isinstance(name, str) for name in only)):
+        if only is not None and not _is_names(only):
             raise TypeError('only must be a list of tool names, such as ["search"]')
+        if not (isinstance(confirm, bool) or _is_names(confirm)):
+            raise TypeError("confirm must be True, a list of tool names, or a dict of questions")
+        names = () if isinstance(confirm, bool) else confirm
+        self._confirm_all = confirm is True
+        self._questions: Mapping[str, str | bool] = (
+            dict(names) if isinstance(names, Mapping) else dict.fromkeys(names, True)
+        )
+        for question in self._questions.values():
+            check_question(question, None)
         if not isinstance(prefix, str) or not re.fullmatch(r"([A-Za-z]\w{0,31})?", prefix, re.A):
             raise ValueError('prefix must be up to 32 letters, digits or _, such as "shop_"')
         self._written = Endpoint(url, dict(headers))
@@ -142,10 +156,20 @@ class McpServer:
         wanted = listed.keys() if self._only is None else self._only
         if missing := sorted(wanted - listed.keys()):
             logger.warning("The MCP server %s has no tool %s", self._host, ", ".join(missing))
+        # If a name is misspelt or has changed, the tool that it meant must not run unasked.
+        if unknown := sorted(self._questions.keys() - listed.keys()):
+            logger.error("confirm names %s, which %s lacks: all its tools ask", unknown, self._host)
+        asks = self._confirm_all or bool(unknown)
         # Sorted, since a prompt's cache is lost if the order changes.
         tools = [listed[name] for name in sorted(listed.keys() & wanted)]
         return [
-            _McpTool(spec, bool(t.annotations and t.annotations.read_only_hint), t.name, self.call)
+            _McpTool(
+                spec,
+                bool(t.annotations and t.annotations.read_only_hint),
+                self._questions.get(t.name, asks),
+                t.name,
+                self.call,
+            )
             for t, spec in zip(tools, specs_of(tools, self._prefix), strict=True)
         ]
 
@@ -184,8 +208,14 @@ class McpServer:
 class _McpTool:
     spec: ToolSpec
     repeatable: bool
+    confirm: str | bool
     name_on_server: str
     call: Callable[[str, dict[str, Any], Callback], Awaitable[str]] = field(repr=False)
+
+    def in_full(self, arguments: str) -> tuple[str, Mapping[str, Any]]:
+        known = self.spec.parameters.get("properties", {}).items()
+        defaults = {n: s["default"] for n, s in known if isinstance(s, dict) and "default" in s}
+        return arguments, defaults | json.loads(arguments.strip() or "{}")
 
     def prepare(self, arguments: str) -> Callable[[Caller], Awaitable[str]]:
         try:
@@ -227,6 +257,11 @@ def _for_model(error: Exception) -> str:
     if isinstance(error, MCPError) and error.code not in unclear:
         return f"The tool's server refused the call: {error.message}"
     return UNKNOWN_OUTCOME
+
+
+def _is_names(names: object) -> bool:
+    is_list = isinstance(names, Collection) and not isinstance(names, str)
+    return is_list and all(isinstance(name, str) for name in cast(Collection[object], names))
 
 
 def _is_header(header: tuple[object, object]) -> bool:

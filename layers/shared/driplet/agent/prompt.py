@@ -16,6 +16,7 @@ MAX_CONTEXT_CHARS = 100_000
 _SHORTEST_RESULT = 300
 # Some providers refuse a user's message straight after a tool's result.
 _NO_ANSWER = "(I was interrupted here, and gave no answer.)"
+_GO_ON_FROM_RESULT = "[Not from the user: answer their last message now, in the light of that.]"
 
 
 @dataclass
@@ -41,6 +42,11 @@ class Prompt:
         self.rounds.append(ChatMessage("assistant", asked.text, (), calls, provider_state=state))
         for call, result in zip(calls, results, strict=True):
             self.rounds.append(ChatMessage("tool", result.text, (), (), call.id, result.is_error))
+
+    def add_settled(self, asked: ModelRound, results: Sequence[ToolResult]) -> None:
+        """Providers demand signed reasoning with each call since the user last spoke."""
+        self.add_round(asked, results)
+        self.rounds.append(ChatMessage("user", _GO_ON_FROM_RESULT))
 
     def halve_results(self) -> bool:
         """For a model that cannot take them all. False if none is long enough to matter."""

@@ -16,7 +16,7 @@ from driplet.agent.assistant import Assistant
 from driplet.agent.files import Files, read_files
 from driplet.agent.prompt import Prompt, with_context
 from driplet.agent.rounds import Round, going_on_from, said_once
-from driplet.agent.tool_calls import ToolCalls
+from driplet.agent.tool_calls import SETTLING, ToolCalls
 from driplet.agent.toolbox import Toolbox
 from driplet.agent.tools import Tool
 from driplet.chat.parts import Notice, Part, Shortfall, Status
@@ -82,6 +82,12 @@ class Responder(ResumableSource):
     async def _converse(self, prompt: Prompt, delivered: str) -> AsyncGenerator[Part]:
         turn, gap, unmentioned = self._turn, "", delivered
         tool_calls = ToolCalls(self._tools, turn, self._ctx)
+        if settled := turn.journal.settled:
+            settling, outcome = ModelRound(SETTLING, "", [settled.call]), list[ToolResult]()
+            async with aclosing(tool_calls.run(settling, outcome)) as statuses:
+                async for status in statuses:
+                    yield status
+            prompt.add_settled(settling, outcome)
         for number in count():
             name = f"{self._name}.{number}"
             if (asked := turn.journal.rounds.get(name)) is not None:
@@ -108,6 +114,8 @@ class Responder(ResumableSource):
             async with aclosing(tool_calls.run(asked, results)) as statuses:
                 async for status in statuses:
                     yield status
+            if tool_calls.has_asked:
+                return
             prompt.add_round(asked, results)
 
     async def _ask(

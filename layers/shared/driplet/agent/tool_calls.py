@@ -3,14 +3,15 @@
 import asyncio
 import logging
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from functools import partial
 from itertools import groupby
 
+from driplet.agent.confirmation import ASKED, BEHIND_A_QUESTION, NOT_RUN, question_for
 from driplet.agent.tools import Caller, Tool, ToolError
 from driplet.chat.parts import Merge, Status
 from driplet.turn.access import TurnAccess
-from driplet.turn.journal import ModelRound, StepStarted, ToolResult, ToolUse
+from driplet.turn.journal import ConfirmationWanted, ModelRound, StepStarted, ToolResult, ToolUse
 from driplet.turn.steps import Interrupted
 from driplet.turn.transcript import UNKNOWN_OUTCOME
 
@@ -22,6 +23,8 @@ MAX_RESULT_CHARS = 20_000
 MAX_TOTAL_CHARS = 60_000
 _LEAST_RESULT_CHARS = 300
 _CUT = "\n[The rest of this result is left out.]"
+# The name of the round that settles an earlier turn's question, which no model has a part in.
+SETTLING = "confirmation"
 
 
 class ToolCalls:
@@ -31,6 +34,8 @@ class ToolCalls:
         self._ctx = ctx
         self._statuses: asyncio.Queue[Status | None] = asyncio.Queue()
         self._chars_left = MAX_TOTAL_CHARS
+        # A call waits for the user's Yes, so the answer ends with this round.
+        self.has_asked = False
 
     async def record(self, asked: ModelRound) -> None:
         # The start of a tool that is not repeatable is stored anyway, and takes this with it.
@@ -63,22 +68,44 @@ class ToolCalls:
     async def _run_one(self, name: str, use: ToolUse, save: bool) -> ToolResult:
         work: Callable[[], Awaitable[object]]
         try:
-            if use.tool not in self._tools:
-                raise ToolError(f"There is no such tool. Use one of: {', '.join(self._tools)}")
-            work = partial(self._call, use.tool, self._tools[use.tool].prepare(use.arguments))
-            step = StepStarted(name, self._is_repeatable(use), use)
+            work, repeatable = self._work_for(use, is_settling=name.startswith(SETTLING))
         except ToolError as error:
             work = partial(asyncio.sleep, 0, self._result(str(error), is_error=True))
-            step = StepStarted(name, True, use)
+            repeatable = True
+        step = StepStarted(name, repeatable, use)
         was_finished = name in self._turn.journal.finished
         try:
             value = await self._turn.steps.run(step, work, f"the tool {use.tool}", save=save)
         except Interrupted:
             return ToolResult(UNKNOWN_OUTCOME, True)
         result = ToolResult(*value)
+        self.has_asked |= result.text == ASKED and self._turn.journal.wanted is not None
         for fields in result.statuses if was_finished else ():
             self._statuses.put_nowait(Status(*fields))
         return result
+
+    def _work_for(
+        self, use: ToolUse, *, is_settling: bool
+    ) -> tuple[Callable[[], Awaitable[object]], bool]:
+        """With whether it is safe to repeat."""
+        journal = self._turn.journal
+        if is_settling and journal.settled and journal.settled.answer != "yes":
+            raise ToolError(NOT_RUN[journal.settled.answer])
+        if self.has_asked:
+            raise ToolError(BEHIND_A_QUESTION)
+        if (tool := self._tools.get(use.tool)) is None:
+            raise ToolError(f"There is no such tool. Use one of: {', '.join(self._tools)}")
+        call = tool.prepare(use.arguments)
+        if tool.confirm and not is_settling:
+            return partial(self._want_confirmation, tool, use), True
+        return partial(self._call, use.tool, call), tool.repeatable
+
+    async def _want_confirmation(self, tool: Tool, use: ToolUse) -> ToolResult:
+        arguments, values = tool.in_full(use.arguments)
+        question = question_for(use.tool, tool.confirm, values, self._turn.texts)
+        wanted = ConfirmationWanted(replace(use, arguments=arguments), question)
+        await self._turn.steps.record(wanted)
+        return self._result(ASKED)
 
     async def _call(self, name: str, call: Callable[[Caller], Awaitable[str]]) -> ToolResult:
         showing: list[Status] = []
@@ -118,7 +145,8 @@ class ToolCalls:
         return [each._replace(text=cut(each.text, shares[n])) for n, each in enumerate(results)]
 
     def _is_repeatable(self, use: ToolUse) -> bool:
-        return use.tool in self._tools and self._tools[use.tool].repeatable
+        tool = self._tools.get(use.tool)
+        return tool is not None and tool.repeatable and not tool.confirm
 
 
 def cut(text: str, most: int) -> str:

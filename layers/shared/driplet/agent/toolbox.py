@@ -59,10 +59,13 @@ class _Gone:
     Without it, the model would hear that there is no such tool, and not that it may have run.
     """
 
-    repeatable = False
+    repeatable = confirm = False
 
     def __init__(self, name: str) -> None:
         self.spec = ToolSpec(name, "Not available now.", {"type": "object", "properties": {}})
+
+    def in_full(self, arguments: str) -> tuple[str, Mapping[str, object]]:
+        return arguments, {}
 
     def prepare(self, arguments: str) -> Callable[[Caller], Awaitable[str]]:
         async def refuse(caller: Caller) -> str:

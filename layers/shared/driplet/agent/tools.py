@@ -4,11 +4,13 @@ import asyncio
 import inspect
 import json
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Protocol, get_type_hints
 
+from driplet.agent.confirmation import check_question
 from driplet.chat.parts import Callback, Merge
 from driplet.llm import ToolSpec
 from driplet.turn.steps import call_without_blocking
@@ -42,6 +44,13 @@ class Tool(Protocol):
     def repeatable(self) -> bool:
         """Whether it is safe to run twice, and beside other tools."""
 
+    @property
+    def confirm(self) -> str | bool:
+        """The question that the user must answer first, or True for the usual one."""
+
+    def in_full(self, arguments: str) -> tuple[str, Mapping[str, Any]]:
+        """For arguments that `prepare` took: with defaults, and as the tool will read them."""
+
     def prepare(self, arguments: str) -> Callable[[Caller], Awaitable[str]]:
         """The call with these arguments. Raises `ToolError` for bad ones, before any effect."""
 
@@ -49,7 +58,9 @@ class Tool(Protocol):
 class FunctionTool:
     """Raises `TypeError` for a function that no model could call."""
 
-    def __init__(self, function: Callable[..., Any], *, repeatable: bool) -> None:
+    def __init__(
+        self, function: Callable[..., Any], *, repeatable: bool, confirm: str | bool
+    ) -> None:
         if not inspect.isroutine(function) or not function.__name__.isidentifier():
             raise TypeError(f"a tool must be a function with a name, not {function!r}")
         self.repeatable = repeatable
@@ -63,11 +74,23 @@ class FunctionTool:
             for name, parameter in self._parameters.items()
             if name not in _SUPPLIED or parameter.kind is parameter.POSITIONAL_ONLY
         }
+        check_question(confirm, fields)
+        self.confirm = confirm
         try:
             self._arguments, schema = _with_schema(self._name, fields)
         except Exception as error:
             raise self._no_schema(fields) from error
         self.spec = ToolSpec(self._name, inspect.getdoc(function) or self._name, schema)
+
+    def in_full(self, arguments: str) -> tuple[str, Mapping[str, Any]]:
+        given = json.loads(arguments.strip() or "{}")
+        values = self._arguments.model_validate_json(json.dumps(given))
+        shown = values.model_dump(mode="json", by_alias=True)
+        # The defaults are kept too, since a deploy may change them before the user answers.
+        with suppress(ToolError):  # A default need not be a value that a model could give.
+            self.prepare(whole := json.dumps(shown | given, ensure_ascii=False))
+            arguments = whole
+        return arguments, values.model_dump(mode="json") | shown
 
     def prepare(self, arguments: str) -> Callable[[Caller], Awaitable[str]]:
         from pydantic import ValidationError

@@ -1,17 +1,25 @@
 """What a handler is given."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, Literal, Protocol
 
 from driplet.agent.ai import AI
 from driplet.agent.assistant import Assistant
 from driplet.agent.toolbox import Toolbox, ToolServer
 from driplet.agent.tools import Tool
-from driplet.chat.incoming import Message
+from driplet.chat.file import File
+from driplet.chat.incoming import Message, UnknownJob
+from driplet.chat.outreach_checks import (
+    checked_conversation,
+    checked_data,
+    checked_seconds,
+    checked_text,
+)
 from driplet.chat.texts import Texts
 from driplet.delivery.live import LiveReply
 from driplet.delivery.options import OptionsOrKeywords, StreamOptions, after_two_takes, then_takes
+from driplet.delivery.replies import check_storable
 from driplet.delivery.results import StreamResult
 from driplet.sources.reading import Source
 from driplet.turn.access import TurnAccess
@@ -34,12 +42,19 @@ class BotSetup(Protocol):
     @property
     def tool_servers(self) -> Sequence[ToolServer]: ...
 
+    @property
+    def jobs(self) -> Collection[str]: ...
+
 
 class Context:
-    def __init__(self, bot: BotSetup, turn: TurnAccess, match: re.Match[str] | None = None) -> None:
+    def __init__(
+        self, bot: BotSetup, turn: TurnAccess, match: re.Match[str] | None = None, data: Any = None
+    ) -> None:
         self.bot = bot
         # Set for a `when` handler.
         self.match = match
+        # Set for a job.
+        self.data = data
         # In the user's language.
         self.texts = turn.texts
         toolbox = Toolbox(bot.tools, bot.tool_servers, turn)
@@ -56,8 +71,8 @@ class Context:
 
     @property
     def argument(self) -> str:
-        """What follows the command."""
-        return self.message.argument
+        """What follows the command, or the first colon in the button's id."""
+        return self.message.argument or self.message.button.partition(":")[2]
 
     @property
     def state(self) -> dict[str, Any]:
@@ -89,6 +104,45 @@ class Context:
     def live(self, options: StreamOptions | None = None, **keywords: Any) -> LiveReply:
         """The push form of `stream`: `async with ctx.live() as reply`."""
         return self._turn.replies.live((options or StreamOptions()).changed(keywords))
+
+    async def send(
+        self,
+        conversation: str,
+        text: str,
+        *,
+        buttons: Mapping[str, str] | None = None,
+        files: Sequence[File] | None = None,
+        template: Mapping[str, Any] | None = None,
+        format: Literal["markdown", "plain"] = "markdown",
+        send_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Like `reply`, to another conversation. It returns once the message is in line there."""
+        options = StreamOptions(
+            buttons=buttons,
+            files=files,
+            template=template,
+            format=format,
+            send_options=send_options,
+        )
+        check_storable(options)
+        key, text = checked_conversation(conversation), checked_text(text)
+        await self._turn.starter.send(key, text, options.extras)
+
+    async def later(self, job: str, seconds: float, data: Any = None) -> None:
+        """Run the `@bot.job` of this name in this conversation, with `data` as `ctx.data`."""
+        if job not in self.bot.jobs:
+            raise UnknownJob(job, self.bot.jobs)
+        await self._turn.starter.later(
+            job, checked_seconds("the wait", seconds), checked_data(data)
+        )
+
+    async def pause(self, seconds: float | None = None) -> None:
+        """After this turn, keep silent while a person answers. The default is PAUSE_MINUTES."""
+        await self._turn.pause(None if seconds is None else checked_seconds("a pause", seconds))
+
+    async def resume(self) -> None:
+        """End the pause now."""
+        await self._turn.pause(0)
 
     async def step(
         self,

@@ -9,12 +9,15 @@ from typing import Any, TypeVar, overload
 from driplet.agent.assistant import Assistant
 from driplet.agent.toolbox import ToolServer
 from driplet.agent.tools import FunctionTool, Tool
+from driplet.bot import built_in
 from driplet.bot.context import Context
-from driplet.chat.incoming import Event, Message
+from driplet.chat.incoming import Event, Message, Outreach, UnknownJob, message_of
+from driplet.chat.outreach_checks import JOB_NAME
 from driplet.chat.texts import Texts, Translations
 from driplet.delivery.hooks import Hook
 from driplet.delivery.options import of_type, then_takes
 from driplet.turn.access import TurnAccess
+from driplet.turn.offers import NO, YES
 from driplet.turn.plan import Plan
 from driplet.turn.report import AfterTurn
 
@@ -33,11 +36,13 @@ _FIRST_UNSPACED = "\u0e00"
 class Route:
     handler: Handler
     remember: bool = True
+    while_paused: bool = False
 
     def __post_init__(self) -> None:
         if not inspect.iscoroutinefunction(self.handler) or not _takes_one(self.handler):
             raise TypeError(f"{self.handler!r} must be an `async def` function that takes ctx")
         of_type(bool)("remember", self.remember)
+        of_type(bool)("while_paused", self.while_paused)
 
 
 class Bot:
@@ -56,6 +61,8 @@ class Bot:
         self.tools: dict[str, Tool] = {}
         self.tool_servers: list[ToolServer] = []
         self.commands: dict[str, Route] = {}
+        self.jobs: dict[str, Route] = {}
+        self._buttons: dict[str, Route] = {}
         self._patterns: list[tuple[re.Pattern[str], Route]] = []
         self._any_message: Route | None = None
         self._responds = False
@@ -68,27 +75,38 @@ class Bot:
         """Those of the first language."""
         return self.translations.default
 
-    def command(self, name: str, *, remember: bool = True) -> Callable[[H], H]:
+    def command(
+        self, name: str, *, remember: bool = True, while_paused: bool = False
+    ) -> Callable[[H], H]:
         """Answer /name. What follows it is `ctx.argument`."""
         if not isinstance(name, str) or not re.fullmatch(r"/?\w{1,32}", name, re.ASCII):
             raise ValueError(f'write @bot.command("name") with letters, digits or _, not {name!r}')
         name = name.removeprefix("/").lower()
         if name == "stop":
             raise ValueError("/stop is built in: it stops the turn that is running")
+        return _registering(self.commands, name, remember, while_paused)
 
-        def register(handler: H) -> H:
-            self.commands[name] = Route(handler, remember)
-            return handler
+    def button(self, name: str) -> Callable[[H], H]:
+        """Answer a tap on the button with this id, or with an id of the form "name:argument"."""
+        if not (isinstance(name, str) and name):
+            raise ValueError(f'write @bot.button("name"), not {name!r}')
+        return _registering(self._buttons, name, remember=True, while_paused=False)
 
-        return register
+    def job(self, name: str) -> Callable[[H], H]:
+        """Run when `ctx.later`, `POST /send` or `driplet send` says so."""
+        if not (isinstance(name, str) and JOB_NAME.fullmatch(name)):
+            raise ValueError(f'write @bot.job("name") with letters, digits, _ . or -, not {name!r}')
+        return _registering(self.jobs, name, remember=True, while_paused=True)
 
-    def when(self, trigger: str | re.Pattern[str], *, remember: bool = True) -> Callable[[H], H]:
+    def when(
+        self, trigger: str | re.Pattern[str], *, remember: bool = True, while_paused: bool = False
+    ) -> Callable[[H], H]:
         """Answer messages that hold this word, in any letter case, or match this pattern."""
         is_pattern = isinstance(trigger, re.Pattern) and isinstance(trigger.pattern, str)
         pattern = re.compile(trigger) if is_pattern else _keyword_pattern(trigger)
 
         def register(handler: H) -> H:
-            self._patterns.append((pattern, Route(handler, remember)))
+            self._patterns.append((pattern, Route(handler, remember, while_paused)))
             return handler
 
         return register
@@ -98,21 +116,28 @@ class Bot:
         if self._any_message is not None:
             raise ValueError("a bot has one @bot.message handler; use @bot.when for the others")
         self._any_message = Route(handler)
-        self.commands.setdefault("reset", Route(_reset, remember=False))
+        self.commands.setdefault("reset", Route(built_in.reset, remember=False))
         return handler
 
     @overload
     def tool(self, function: F, /) -> F: ...
 
     @overload
-    def tool(self, /, *, repeatable: bool = False) -> Callable[[F], F]: ...
+    def tool(
+        self, /, *, repeatable: bool = False, confirm: str | bool = False
+    ) -> Callable[[F], F]: ...
 
-    def tool(self, function: F | None = None, /, *, repeatable: bool = False) -> Any:
-        """Let the model call this typed function. Its docstring tells the model when."""
+    def tool(
+        self, function: F | None = None, /, *, repeatable: bool = False, confirm: str | bool = False
+    ) -> Any:
+        """Let the model call this typed function. Its docstring tells the model when.
+
+        `confirm` is a question, such as "Cancel order {order}?", to which the user must say Yes.
+        """
         of_type(bool)("repeatable", repeatable)
 
         def register(function: F) -> F:
-            tool = FunctionTool(function, repeatable=repeatable)
+            tool = FunctionTool(function, repeatable=repeatable, confirm=confirm)
             self.tools[tool.spec.name] = tool
             return function
 
@@ -125,6 +150,7 @@ class Bot:
         headers: Mapping[str, str] | None = None,
         only: Collection[str] | None = None,
         prefix: str = "",
+        confirm: Collection[str] | Mapping[str, str] | bool = False,
     ) -> None:
         """Let the model call an MCP server's tools. `${NAME}` in `url` or a header is a setting."""
         try:
@@ -133,7 +159,8 @@ class Bot:
             raise ImportError(
                 "use_mcp needs the package mcp: add mcp>=2.4,<3 to functions/requirements.txt"
             ) from error
-        self.tool_servers.append(McpServer(url, {} if headers is None else headers, only, prefix))
+        headers = {} if headers is None else headers
+        self.tool_servers.append(McpServer(url, headers, only, prefix, confirm))
 
     def before_send(self, hook: K) -> K:
         self._before_send.append(_checked_hook(hook))
@@ -153,12 +180,17 @@ class Bot:
         """Let the model answer whatever no handler does. See docs/ai.md."""
         self.assistant = Assistant().changed(keywords)
         self._responds = True
-        self.commands.setdefault("start", Route(_greet))
-        self.commands.setdefault("reset", Route(_reset, remember=False))
+        self.commands.setdefault("start", _GREETING)
+        self.commands.setdefault("reset", Route(built_in.reset, remember=False))
 
     def route(self, message: Message) -> tuple[Route | None, re.Match[str] | None]:
         if not message.addressed:
             return None, None
+        if message.button in (YES, NO):
+            return _RESPONDER, None
+        for name in (message.button, message.button.partition(":")[0]):
+            if name in self._buttons:
+                return self._buttons[name], None
         if message.command is not None:
             route = self.commands.get(message.command)
             if route or message.in_group:  # There it is probably meant for another bot.
@@ -177,20 +209,46 @@ class Bot:
 
     def plan(self, event: Event) -> Plan:
         route, match = self.route(event) if isinstance(event, Message) else (None, None)
+        message, is_outreach = message_of(event), isinstance(event, Outreach)
 
         async def handle(turn: TurnAccess) -> None:
-            if route is not None:
-                await route.handler(Context(self, turn, match))
+            if isinstance(event, Outreach):
+                await self._reach_out(event, turn)
+            else:
+                chosen, found = self.route(turn.message) if turn.journal.tapped else (route, match)
+                if chosen is not None:
+                    await chosen.handler(Context(self, turn, found))
+            await built_in.ask_to_confirm(turn)
 
         return Plan(
-            handle if route else None,
+            handle if route or is_outreach else None,
+            handle,
+            while_paused=is_outreach or (route is not None and route.while_paused),
             remember=route is None or route.remember,
             keep_partial=self.assistant.keep_partial,
-            texts=self.translations.choose(event.locale if isinstance(event, Message) else ""),
+            texts=self.translations.choose(message.locale if message else ""),
             before_send=self._before_send,
             after_send=self._after_send,
             after_turn=self._after_turn,
         )
+
+    async def _reach_out(self, outreach: Outreach, turn: TurnAccess) -> None:
+        if not outreach.job:
+            await built_in.send(outreach, turn)
+        elif outreach.job in self.jobs:
+            await self.jobs[outreach.job].handler(Context(self, turn, data=outreach.data))
+        else:  # A deploy has removed it since.
+            raise UnknownJob(outreach.job, self.jobs)
+
+
+def _registering(
+    routes: dict[str, Route], name: str, remember: bool, while_paused: bool
+) -> Callable[[H], H]:
+    def register(handler: H) -> H:
+        routes[name] = Route(handler, remember, while_paused)
+        return handler
+
+    return register
 
 
 def _takes_one(function: Callable[..., object]) -> bool:
@@ -218,24 +276,5 @@ def _keyword_pattern(keyword: object) -> re.Pattern[str]:
     return re.compile(before + re.escape(keyword) + after, re.IGNORECASE)
 
 
-async def _greet(ctx: Context) -> None:
-    """Say hello"""
-    await ctx.reply(ctx.texts.greeting)
-
-
-async def _reset(ctx: Context) -> None:
-    """Forget this conversation"""
-    await ctx.ai.forget()
-    ctx.state.clear()
-    await ctx.reply(ctx.texts.reset)
-
-
-async def _respond(ctx: Context) -> None:
-    await ctx.ai.stream_reply()
-
-
-async def _say_unreadable(ctx: Context) -> None:
-    await ctx.reply(ctx.texts.withheld if ctx.message.kind == "withheld" else ctx.texts.unreadable)
-
-
-_GREETING, _RESPONDER, _UNREADABLE = Route(_greet), Route(_respond), Route(_say_unreadable)
+_GREETING, _RESPONDER = Route(built_in.greet), Route(built_in.respond)
+_UNREADABLE = Route(built_in.say_unreadable)

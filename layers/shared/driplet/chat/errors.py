@@ -4,8 +4,9 @@ SendError
 ├── RateLimited     wait, then the same call may work
 ├── Unavailable     an outage or a lost connection; the call may have landed
 ├── MessageGone     the message to edit no longer exists
-└── Refused         for good: a missing permission, an unpaid bill, outside the reply window
+└── Refused         for good: a missing permission, an unpaid bill
     ├── RefusedByUser   the user blocked the bot or left, which needs nobody's attention
+    ├── OutsideWindow   the bot speaks first, and the user last wrote too long ago
     └── MarkupRefused   this content, not this chat; simpler text may pass
 
 These errors are logged and stored, so their text never holds a URL, a token or message text.
@@ -45,6 +46,10 @@ class Refused(SendError):
 
 class RefusedByUser(Refused):
     """The user does not want the bot's messages, or is gone."""
+
+
+class OutsideWindow(Refused):
+    """The platform now allows only a template, and there is none."""
 
 
 class MarkupRefused(Refused):

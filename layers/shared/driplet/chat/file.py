@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-MAX_SENT_BYTES = 50 * 10**6
+# In one reply.
+MAX_SENT_FILES, MAX_SENT_BYTES = 10, 50 * 10**6
 _MAX_NAME_CHARS = 200
 # A name goes into headers and onto the user's disk. The last range would reverse its ending.
 _UNFIT_FOR_A_NAME = re.compile(r'[\x00-\x1f\x7f/\\"\ud800-\udfff\u202a-\u202e\u2066-\u2069]')
-# Python's own table, so that a name has the same type on every machine.
-_TYPES = mimetypes.MimeTypes().types_map[True] | {
+_NEWER_TYPES = {
     ".docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
     ".pptx": "application/vnd.openxmlformats-officedocument.presentationml.presentation",
     ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
@@ -43,15 +43,32 @@ class File:
                 f"a file must have 1 to {MAX_SENT_BYTES:,} bytes, not {len(self.data):,}"
             )
 
-    @property
+    @cached_property
     def media_type(self) -> str:
         ending = self.name[self.name.rfind(".") :].lower()
-        return _TYPES.get(ending, "application/octet-stream")
+        # Python's own table, so that a name has the same type on every machine.
+        known = mimetypes.MimeTypes().types_map[True] | _NEWER_TYPES
+        return known.get(ending, "application/octet-stream")
 
     @cached_property
     def key(self) -> str:
         """Names its bytes while they are stored."""
         return hashlib.sha256(self.data).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class FileRef:
+    """How a journal or a transcript names a file, whose bytes are stored apart."""
+
+    key: str
+    name: str = field(repr=False)
+    size: int
+    # None until the bytes have been read back, and for good once they have expired.
+    file: File | None = field(default=None, compare=False)
+
+    @classmethod
+    def to(cls, file: File) -> "FileRef":
+        return cls(file.key, file.name, len(file.data), file)
 
 
 @dataclass(frozen=True)
@@ -64,6 +81,15 @@ class FileLimit:
 
 class FileRefused(ValueError):
     """The chat cannot take this file. The text holds no file name, as it is logged."""
+
+
+def check_files(name: str, files: object) -> None:
+    if not (isinstance(files, list | tuple) and all(isinstance(file, File) for file in files)):
+        raise TypeError(f"{name} must be a list such as [File(data, 'invoice.pdf')]")
+    if len(files) > MAX_SENT_FILES or sum(len(file.data) for file in files) > MAX_SENT_BYTES:
+        raise ValueError(
+            f"a reply takes {MAX_SENT_FILES} files, of {MAX_SENT_BYTES:,} bytes in all"
+        )
 
 
 def check_file(file: File, limits: Sequence[FileLimit]) -> None:

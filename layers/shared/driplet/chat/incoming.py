@@ -1,10 +1,14 @@
 """What comes in from a chat."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from driplet.chat.attachment import Attachment
+from driplet.chat.buttons import Button
+from driplet.chat.parts import Extras
+from driplet.chat.wording import note
 
 
 @dataclass(frozen=True)
@@ -123,6 +127,7 @@ class FinalText:
     document: Mapping[str, Any] = field(repr=False)
     sent_with: Mapping[str, Any]
     verbatim: bool
+    buttons: Sequence[Button] = ()
 
 
 @dataclass(frozen=True)
@@ -150,8 +155,79 @@ class Handover:
     echo_of: str | None = field(default=None, repr=False)
 
 
+@dataclass(frozen=True)
+class Contact:
+    """How to reach a conversation later: its address, and who last wrote there."""
+
+    address: Address
+    sender: str
+    locale: str
+    heard_at: float
+
+
+@dataclass(frozen=True)
+class Outreach:
+    """A turn that the bot starts: a job's, or with no job one that sends `text`."""
+
+    conversation: str
+    id: str
+    job: str = ""
+    data: Any = field(default=None, repr=False)
+    text: str = field(default="", repr=False)
+    extras: Extras = field(default_factory=Extras, repr=False)
+    # Whose turn set the timer. Empty for whoever last wrote.
+    sender: str = ""
+    # Looked up when its turn begins, since a route can change while a timer runs.
+    contact: Contact | None = None
+
+    @property
+    def address(self) -> Address:
+        if self.contact is None:
+            return Address(
+                self.conversation.partition(":")[0], self.conversation, self.conversation
+            )
+        return replace(self.contact.address, unprompted=True)
+
+    @property
+    def message(self) -> Message:
+        """What a job's handler and its model get in place of a user's message."""
+        to, contact = self.address, self.contact or Contact(self.address, "", "", 0.0)
+        data = "" if self.data is None else json.dumps(self.data, ensure_ascii=False)
+        return Message(
+            to.channel,
+            self.id,
+            to.conversation,
+            to.chat,
+            self.sender or contact.sender,
+            in_group=to.in_group,
+            route=to.route,
+            locale=contact.locale,
+            details=note("the user has not written; you speak first, for the job", self.job, data),
+        )
+
+
+class UnknownConversation(LookupError):
+    def __init__(self) -> None:
+        super().__init__(
+            "nobody has written to the bot in that conversation, or it has been forgotten;"
+            " its key is ctx.message.conversation, such as telegram:12345"
+        )
+
+
+class UnknownJob(LookupError):
+    def __init__(self, job: str, known: Iterable[str]) -> None:
+        super().__init__(f"the bot has no job {job!r}; it has: {', '.join(known) or 'none'}")
+
+
 # Whatever waits in the inbox, and takes a turn in its conversation.
-Event = Message | Undelivered | Moved | Rewrite | Handover
+Event = Message | Undelivered | Moved | Rewrite | Handover | Outreach
+
+
+def message_of(event: Event) -> Message | None:
+    """None for an event that no handler takes part in."""
+    if isinstance(event, Outreach):
+        return event.message
+    return event if isinstance(event, Message) else None
 
 
 @dataclass(frozen=True)

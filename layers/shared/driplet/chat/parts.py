@@ -1,7 +1,10 @@
 """What a reply is made of, besides its text."""
 
-from dataclasses import dataclass
-from typing import Literal, Protocol
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from driplet.chat.file import FileRef
 
 Merge = Literal["replace", "append"]
 
@@ -70,6 +73,17 @@ class Retraction:
     """The last characters of the text turned out to be the model's reasoning."""
 
     characters: int
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What a reply has besides its text, as the author gave it."""
+
+    buttons: Mapping[str, str] = field(default_factory=dict)
+    files: Sequence[FileRef] = ()
+    template: Mapping[str, Any] | None = None
+    format: Literal["markdown", "plain"] = "markdown"
+    send_options: Mapping[str, Any] | None = None
 
 
 Part = str | Status | Usage | Shortfall | Retraction

@@ -27,6 +27,15 @@ class Texts:
     photo_unreadable: str = "Sorry, I couldn't open that photo."
     file_unreadable: str = "Sorry, I couldn't open that file."
     withheld: str = "Sorry, your message didn't reach me. Please send it again."
+    # Above buttons that have no text to go under, and below those that became a numbered list.
+    choose: str = "Please choose:"
+    choose_by_number: str = "Reply with a number."
+    stale_button: str = "That button is no longer active."
+    not_your_button: str = "Only the person who asked can answer that."
+    # A tool's question if it has `confirm=True`. Its arguments follow.
+    confirm: str = "Go ahead with {tool}?"
+    yes: str = "Yes"
+    no: str = "No"
     user_cap: str = "You have reached today's message limit. Please come back tomorrow."
     daily_cap: str = "I have reached my limit for today. Please come back tomorrow."
 

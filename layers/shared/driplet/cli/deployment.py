@@ -73,6 +73,7 @@ class Deployment:
         bedrock = self.parameter("BedrockModel")
         environ = {
             "DRIPLET_TABLE": self.output("TableName"),
+            "DRIPLET_BUCKET": self.output("BucketName"),
             "DRIPLET_STATE_MACHINE": self.output("StateMachineArn"),
             "LLM_PROVIDER": "bedrock" if bedrock else "",
             "LLM_MODEL": bedrock,

@@ -18,7 +18,7 @@ from driplet.cli.records import Conversation
 if TYPE_CHECKING:
     from driplet.turn.transcript import Exchange, Line
 
-_SPEAKERS = {"user": "user", "assistant": "bot", "notice": "notice"}
+_SPEAKERS = {"user": "user", "assistant": "bot", "notice": "notice", "staff": "staff"}
 
 
 def transcript(

@@ -10,6 +10,8 @@ from driplet.delivery.progress import Piece
 from driplet.delivery.reply import Reply
 from driplet.text import Document
 
+Method = Call | Literal["ping", "remove_buttons"]
+
 _NO_TEXT = Document("")
 
 
@@ -36,7 +38,7 @@ class Review:
 class TargetCall:
     """Store what is unsaved, take a slot, and call this method of the target."""
 
-    method: Call | Literal["ping"]
+    method: Method
     rank: Rank
     stream_id: int
     message_id: str | None = None
@@ -56,6 +58,8 @@ class TargetCall:
     @property
     def slot(self) -> Call:
         """Which limits it counts against."""
+        if self.method == "remove_buttons":
+            return "edit"
         return "typing" if self.method == "ping" else self.method
 
 

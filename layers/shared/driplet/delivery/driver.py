@@ -32,7 +32,7 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 # Text waits behind these calls, which are not worth much waiting.
-_SHORT_DEADLINES = {"typing": 2.0, "ping": 10.0, "dismiss": 10.0}
+_SHORT_DEADLINES = {"typing": 2.0, "remove_buttons": 2.0, "ping": 10.0, "dismiss": 10.0}
 # Added to each wait, because one too small for floating point to add to the clock never ends.
 _TICK = 1e-5
 _MOST_UNREAD_PARTS = 256
@@ -47,6 +47,9 @@ class Safekeeping(Protocol):
     async def save_records(self) -> None: ...
 
     async def save_previews(self, previews: Sequence[Preview]) -> None: ...
+
+    async def expect_echo(self, text: str) -> None:
+        """Let the webhook know this text for the bot's own."""
 
     async def find_report(self, tag: str) -> str | None:
         """The id of the message with this tag, if the platform has reported it."""
@@ -253,7 +256,7 @@ class Driver:
             new_id, succeeded = await self._attempt(call, slot)
             if call.method == "send" or call.piece:
                 await self._save_records()
-        if succeeded and call.method == "send":
+        if succeeded and call.method == "send" and not (call.piece and call.piece.file):
             stage: Stage | None = None if call.piece and not call.piece.in_stream else "message"
             await self.hooks.announce(call.document, stage, new_id, final=call.piece is not None)
 
@@ -299,6 +302,8 @@ class Driver:
                 self.count("BillableMessages", 1)
 
     async def _save_before(self, call: TargetCall) -> None:
+        if self.safekeeping and call.message and self.target.capabilities.echoes_unmarked:
+            await self.safekeeping.expect_echo(call.message.text)
         if call.previewing is None:
             await self._save_records()
         elif self.safekeeping and call.message and "restore" not in self.delivery.writer.methods:

@@ -24,6 +24,8 @@ class Remedy(Enum):
 def remedy_for(call: TargetCall, error: Exception) -> Remedy:
     if call.method in ("typing", "ping"):
         return Remedy.DO_WITHOUT if isinstance(error, Refused | MessageGone) else Remedy.RETRY
+    if call.method == "remove_buttons":  # The answer to the tap is waiting, and matters more.
+        return Remedy.DROP_PIECE
     if isinstance(error, MarkupRefused) and call.message and call.message.format != "plain":
         return Remedy.SIMPLIFY
     if call.method == "draft":

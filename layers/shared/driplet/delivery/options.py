@@ -2,11 +2,14 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
 from typing import Any, Concatenate, Literal, ParamSpec, Self, TypeVar, cast
 
+from driplet.chat.buttons import check_buttons
+from driplet.chat.file import File, FileRef, check_files
+from driplet.chat.parts import Extras
 from driplet.chat.target import Capabilities
 
 Strategy = Literal["draft", "edit", "chunk", "buffer"]
@@ -50,6 +53,11 @@ def number_from(least: float, unit: str = " of seconds") -> Check:
     return check
 
 
+def _template(name: str, value: Any) -> None:
+    if not (isinstance(value, Mapping) and isinstance(value.get("name"), str)):
+        raise TypeError(f'{name} must be the platform\'s own JSON, with a "name" and a "language"')
+
+
 @dataclass(frozen=True, kw_only=True)
 class StreamOptions:
     """See docs/streaming.md. Where a default is None, the target decides."""
@@ -73,6 +81,9 @@ class StreamOptions:
     send_options: Mapping[str, Any] | None = option(None, of_type(Mapping))
     draft_options: Mapping[str, Any] | None = option(None, of_type(Mapping))
     format: Literal["markdown", "plain"] = option("markdown", one_of("markdown", "plain"))
+    files: Sequence[File] | None = option(None, check_files)
+    buttons: Mapping[str, str] | None = option(None, check_buttons)
+    template: Mapping[str, Any] | None = option(None, _template)
 
     def __post_init__(self) -> None:
         for each in fields(self):
@@ -86,6 +97,13 @@ class StreamOptions:
             hint = "".join(f"; did you mean {m!r}?" for m in get_close_matches(name, known, 1))
             raise TypeError(f"unknown stream option {name!r}{hint}")
         return replace(self, **keywords)
+
+    @property
+    def extras(self) -> Extras:
+        files = tuple(map(FileRef.to, self.files or ()))
+        return Extras(
+            dict(self.buttons or {}), files, self.template, self.format, self.send_options
+        )
 
     def throttle_for(self, strategy: Strategy, capabilities: Capabilities) -> float:
         choices = (self.throttle, capabilities.throttle, 0.4 if strategy == "draft" else 1.0)

@@ -8,7 +8,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from driplet.chat.parts import Shortfall
+from driplet.chat.buttons import Button
+from driplet.chat.file import FileRef
+from driplet.chat.parts import Extras, Shortfall
 from driplet.delivery.options import Strategy
 from driplet.delivery.stored_errors import StoredError
 from driplet.delivery.tracked_state import Changes
@@ -33,6 +35,13 @@ class Piece:
     optional: bool = False
     # How much of `document` has gone out.
     offset: int = 0
+    # They go under its last message.
+    buttons: Sequence[Button] = ()
+    # Either is sent in place of `document`, in one message.
+    file: FileRef | None = None
+    template: Mapping[str, Any] | None = None
+    # It only takes the buttons off `message_id`.
+    removes_buttons: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,6 +81,7 @@ class Ending:
     hook_error: StoredError | None = None
     # False if the user got other text than `body` and `status`, as when a hook changed it.
     as_written: bool = True
+    extras: Extras = field(default_factory=Extras)
 
 
 @dataclass(frozen=True)
@@ -158,6 +168,13 @@ class ChatRefused:
     by_user: bool
 
 
+@dataclass(frozen=True)
+class Silenced:
+    """While a person answers, no new message is sent. A live one still gets its final text."""
+
+    on: bool
+
+
 DeliveryRecord = (
     Opened
     | Queued
@@ -171,6 +188,7 @@ DeliveryRecord = (
     | GivenUp
     | Doubted
     | ChatRefused
+    | Silenced
 )
 
 
@@ -206,6 +224,11 @@ class ReplyProgress:
     preview: Preview | None = None
     revision: int = 0
     ending: Ending | None = None
+    files: list[FileRef] = field(default_factory=list)
+    # Those that the chat shows, which a numbered list does not count as.
+    buttons: Sequence[Button] = ()
+    # Some of it was not sent, because the bot was silenced.
+    withheld: bool = False
 
 
 class Progress:
@@ -218,6 +241,8 @@ class Progress:
         self.unconfirmed: list[Unconfirmed] = []
         self.sending = False
         self.given_up = 0
+        self.lost_files = 0
+        self.silenced = False
         self.doubted: set[str] = set()
         # By message id.
         self.sent_with: dict[str, Mapping[str, Any]] = {}
@@ -292,6 +317,15 @@ class Progress:
             case ChatRefused():
                 self.refusal = record
                 self.outbox.clear()
+            case Silenced(on):
+                self.silenced = on
+        if self.silenced:
+            self._withhold_new_messages()
+
+    def _withhold_new_messages(self) -> None:
+        for piece in self.outbox:
+            self.replies[piece.reply].withheld |= piece.message_id is None
+        self.outbox = deque(piece for piece in self.outbox if piece.message_id is not None)
 
     def _revised(self, name: str) -> ReplyProgress:
         reply = self.replies[name]
@@ -306,15 +340,22 @@ class Progress:
 
     def _deliver(self, delivered: Delivered) -> None:
         piece, message_id = self.outbox[0], delivered.message_id
-        if delivered.text:
+        reply, is_through = self.replies[piece.reply], delivered.end >= len(piece.document.text)
+        if piece.file and delivered.text:
+            reply.files.append(piece.file)
+            self._count_new(message_id, {})
+        elif piece.file:
+            self.lost_files += 1
+        elif delivered.text:
             document = piece.document.slice(piece.offset, delivered.end).strip()
             sent = Sent(message_id, delivered.text, document, piece.verbatim)
-            self.replies[piece.reply].sent.append(sent)
+            reply.sent.append(sent)
+            reply.buttons = piece.buttons if is_through else ()
             if piece.message_id is None:
                 self._count_new(message_id, piece.options)
             if message_id is not None:
                 self._showing[message_id] = document
             piece = replace(piece, message_id=None, options={})
         self.outbox[0] = replace(piece, offset=delivered.end)
-        if delivered.end >= len(piece.document.text):
+        if is_through:
             self.outbox.popleft()

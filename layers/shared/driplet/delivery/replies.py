@@ -4,6 +4,8 @@ import asyncio
 import json
 from collections.abc import Mapping
 
+from driplet.chat.errors import OutsideWindow
+from driplet.chat.file import check_file
 from driplet.delivery.driver import TurnOver
 from driplet.delivery.fingerprints import call_site, digest
 from driplet.delivery.live import LiveReply, Outlet, is_literal
@@ -37,6 +39,9 @@ class Replies:
     ) -> StreamResult:
         by_text = is_literal(source) and self._writer.durable
         origin = origin_of_text(source, options.send_options) if by_text else digest(call_site())
+        if by_text and (options.files or options.buttons):
+            # Not by a file's bytes: a PDF that is made again holds another time.
+            origin = digest(origin, [file.name for file in options.files or ()], options.buttons)
         async with self._open(options, origin, in_stream=in_stream) as reply:
             await reply.pipe(source)
         return reply.result
@@ -66,11 +71,27 @@ class Replies:
         layout = self._writer.layout(options.max_length)
         if options.cursor and not layout.fits(Document("x"), options.cursor):
             raise ValueError(f"the cursor leaves no room in a message of {layout.max_length}")
+        for file in options.files or ():
+            check_file(file, self._writer.capabilities.files)
         if self._writer.durable:
-            try:
-                json.dumps(dict(options.send_options or {}))
-            except TypeError as error:
-                raise TypeError(f"send_options must be JSON: {error}") from None
+            check_storable(options)
+        if self._writer.outside_window:
+            self._require_template(options)
         replay = Replay(self._outlet.names, self._endings, origin, in_stream=in_stream)
         self._opened.append(LiveReply(self._outlet, replay, options, in_stream=in_stream))
         return self._opened[-1]
+
+    def _require_template(self, options: StreamOptions) -> None:
+        limits = self._writer.capabilities
+        if not (options.template and limits.takes_templates):
+            lack = "no template was given" if limits.takes_templates else "it has no templates"
+            hours = (limits.reply_window or 0) / 3600
+            raise OutsideWindow(f"the user last wrote over {hours:g} hours ago, and {lack}")
+
+
+def check_storable(options: StreamOptions) -> None:
+    for name in ("send_options", "template"):
+        try:
+            json.dumps(dict(getattr(options, name) or {}))
+        except TypeError as error:
+            raise TypeError(f"{name} must be JSON: {error}") from None

@@ -1,10 +1,10 @@
 """What this worker holds of one reply, beyond its `Progress`. No I/O."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
-from driplet.chat.parts import Shortfall
+from driplet.chat.parts import Extras, Shortfall
 from driplet.delivery.composer import Composer
 from driplet.delivery.options import Strategy, StreamOptions
 from driplet.delivery.pacing import Pace
@@ -50,6 +50,10 @@ class Reply:
     # How it ended.
     script: Script = field(default_factory=Script)
     source_failed: bool = False
+    # The turn ended before its source did.
+    left_unfinished: bool = False
+    # A hook skipped its last text, so its buttons have lost their question.
+    lost_last_text: bool = False
     cancelled: bool = False
     stopped_by_user: bool = False
     shortfall: Shortfall | None = None
@@ -71,6 +75,15 @@ class Reply:
         """Whether its source said something, and all that it had to say."""
         cut_short = self.cancelled or self.shortfall or self.source_failed
         return bool(self.composer.version) and not cut_short
+
+    @property
+    def extras(self) -> Extras:
+        """Files and buttons follow only text that reached its end."""
+        failed = self.shortfall and self.shortfall.kind != "cut_off"
+        if self.cancelled or self.source_failed or self.left_unfinished or failed:
+            return Extras(format=self.options.format)
+        extras = self.options.extras
+        return replace(extras, buttons={}) if self.lost_last_text else extras
 
     @property
     def is_behind_sent_text(self) -> bool:
@@ -108,6 +121,7 @@ class Reply:
             self.shortfall,
             None if self.hook_error is None else store_error(self.hook_error, redact),
             self.as_written and not self.discarded,
+            self.extras,
         )
 
 

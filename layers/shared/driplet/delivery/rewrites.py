@@ -21,6 +21,7 @@ def doubted_texts(progress: Progress) -> tuple[FinalText, ...]:
             sent.document.to_json(),
             progress.sent_with.get(sent.message_id, {}),
             sent.verbatim,
+            reply.buttons if sent is reply.sent[-1] else (),
         )
         for reply in progress.replies.values()
         for sent in reply.sent
@@ -38,6 +39,7 @@ def rewrite_pieces(texts: Iterable[FinalText], capabilities: Capabilities) -> li
             options=text.sent_with,
             verbatim=text.verbatim,
             optional=True,
+            buttons=text.buttons,
         )
         for text in texts
     ]

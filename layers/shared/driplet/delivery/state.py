@@ -23,6 +23,7 @@ from driplet.chat.errors import RateLimited, RefusedByUser, may_have_landed
 from driplet.chat.parts import Notice, Retraction, Shortfall, Status
 from driplet.delivery import progress as records
 from driplet.delivery.actions import Action, FindReport, Review, TargetCall, Wait
+from driplet.delivery.extras import last_pieces, with_choices
 from driplet.delivery.ladder import Remedy, remedy_for
 from driplet.delivery.ledger import Ledger, Rank
 from driplet.delivery.options import StreamOptions
@@ -50,6 +51,7 @@ class Delivery:
         self._record = record
         self._attempts = Attempts(failures=RETRIES - retries)
         self._reviewed_preview: TargetCall | None = None
+        self._silence_wanted: bool | None = None
 
     # Inputs
 
@@ -126,6 +128,9 @@ class Delivery:
             self.cancel(name, by_user=True)
         return bool(running)
 
+    def silence(self, on: bool) -> None:
+        self._silence_wanted = on
+
     def abandon(self, name: str) -> None:
         if self.takes_parts(name):
             self.replies[name].phase = Phase.ABANDONED
@@ -143,6 +148,7 @@ class Delivery:
                 continue
             reply.clear().close()
             reply.phase, reply.must_reach = Phase.FINISHING, sys.maxsize
+            reply.left_unfinished = True
 
     # Questions
 
@@ -178,6 +184,8 @@ class Delivery:
 
     def still_wants(self, call: TargetCall) -> bool:
         """Asked just before a call, since the final text should not wait for a stale preview."""
+        if self._silence_wanted and call.message_id is None:
+            return False
         return call.previewing is None or call.previewing.phase is Phase.STREAMING
 
     # Decisions
@@ -189,13 +197,17 @@ class Delivery:
             return _IDLE
         if call is not None and self.still_wants(call):
             return call
+        if self._silence_wanted not in (None, self.progress.silenced):
+            self._note_not_sent()
+            self._record(records.Silenced(bool(self._silence_wanted)))
+            return _AT_ONCE
         for reply in self.replies.values():
             if reply.phase is Phase.FINISHING:
                 return self._finish(reply)
         if self.progress.outbox:
             return self._work_on_outbox(now, ledger)
         soonest = math.inf
-        for reply in self.replies.values():
+        for reply in () if self.progress.silenced else self.replies.values():
             for decide in (self._move_text, self.writer.typing_action):
                 action = decide(reply, now, ledger) if reply.phase is Phase.STREAMING else _IDLE
                 if not isinstance(action, Wait):
@@ -214,7 +226,8 @@ class Delivery:
             return _AT_ONCE
         if (document := take_message(reply, self.writer)) is not None:
             return self.writer.final_review(reply, document)
-        return replace(self.writer.final_review(reply, reply.composer.take_rest()), last=True)
+        rest = with_choices(reply.composer.take_rest(), reply, self.writer)
+        return replace(self.writer.final_review(reply, rest), last=True)
 
     def _work_on_outbox(self, now: float, ledger: Ledger) -> Action:
         if (wait := self.outbox_wait(now, ledger)) > 0:
@@ -286,11 +299,15 @@ class Delivery:
         reply.as_written &= document.text == review.document.text
         if reply.kept is not None:
             document, reply.kept = Document.join([reply.kept, document]), None
+        reply.lost_last_text = review.last and document.blank and not review.document.blank
+        piece, open_ids = None, self.progress.replies[reply.name].open_ids
         if not document.blank:
-            if not reply.tick_off(document):
-                open_ids = self.progress.replies[reply.name].open_ids
-                self._queue(reply, document, open_ids[0] if open_ids else None)
+            if not reply.tick_off(document) or (review.last and reply.extras.buttons):
+                piece = self.writer.piece(reply, document, next(iter(open_ids), None), remove=False)
             reply.pieces += 1
+        for each in last_pieces(piece, reply, self.writer) if review.last else [piece]:
+            if each is not None:
+                self._record(records.Queued(each))
         if review.last:
             self._end(reply)
 
@@ -469,7 +486,7 @@ class Delivery:
 
     def _delivered(self, call: TargetCall, message_id: str | None) -> None:
         self.writer.confirmed.pop(message_id or "", None)
-        text = call.message.text if call.message else ""
+        text = (call.message.text or call.document.text) if call.message else ""
         self._record(records.Delivered(message_id, text, call.end))
         self._attempts = Attempts()
 

@@ -12,6 +12,8 @@ _DEFAULT_MAX_CHUNK = 1500
 def may_cut(reply: Reply, writer: Writer) -> bool:
     """False once the reply's next message is the last that the chat allows."""
     progress = writer.progress
+    if writer.outside_window:
+        return False
     queued = sum(piece.message_id is None for piece in progress.outbox)
     return bool(progress.replies[reply.name].open_ids) or not writer.is_last_message(queued)
 

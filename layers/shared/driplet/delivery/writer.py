@@ -8,8 +8,9 @@ from typing import Any, Literal
 
 from driplet.chat.target import Capabilities, Outgoing
 from driplet.chat.texts import Texts
-from driplet.delivery.actions import Action, Review, TargetCall, Wait
+from driplet.delivery.actions import Action, Method, Review, TargetCall, Wait
 from driplet.delivery.composer import Composer
+from driplet.delivery.fingerprints import digest
 from driplet.delivery.hooks import Stage
 from driplet.delivery.ledger import Ledger, Rank, Stamp
 from driplet.delivery.options import Strategy, StreamOptions, resolve_strategy
@@ -33,6 +34,8 @@ class Writer:
     texts: Texts = field(default_factory=Texts)
     has_hooks: bool = False
     redact: Callable[[str], str] = str
+    # The user last wrote longer ago than the target's `reply_window`.
+    outside_window: bool = False
 
     def __post_init__(self) -> None:
         # The budget's limits, which do not change with the format.
@@ -51,6 +54,10 @@ class Writer:
 
     def stream_id(self, reply: str) -> int:
         return zlib.crc32(f"{self.turn_id}:{reply}".encode()) % (2**31 - 1) + 1
+
+    def offer_id(self, reply: str) -> str:
+        """Names the reply's buttons within their conversation."""
+        return digest(self.turn_id, reply)
 
     def strategy_for(self, requested: Strategy | Literal["auto"]) -> Strategy:
         return resolve_strategy(requested, self.capabilities, self.methods)
@@ -74,7 +81,7 @@ class Writer:
 
     def changes_nothing(self, call: TargetCall) -> bool:
         if call.message is None:
-            return call.method != "delete"
+            return call.method not in ("delete", "remove_buttons")
         shown = self.confirmed.get(call.message_id or call.previewing or "")
         # Only a final edit takes the stop button away.
         has_stale_button = shown and shown.can_stop and call.message.final
@@ -88,6 +95,8 @@ class Writer:
             monospace=self.capabilities.format != "plain",
             too_long=self.texts.too_long,
         )
+        if self.outside_window:
+            options = replace(options, strategy="buffer", typing=False)
         pace, strategy = Pace(), self.strategy_for(options.strategy)
         if options.typing and "typing" in self.methods:
             scarce = any({"typing", "edit"} <= set(limit.kinds) for limit in self._limits)
@@ -186,8 +195,9 @@ class Writer:
         piece = self.progress.outbox[0]
         deletes = piece.remove and "delete" in self.methods and not attempts.undeletable
         ended = self.progress.replies[piece.reply].ending is not None
+        change: Method = "remove_buttons" if piece.removes_buttons else "edit"
         return TargetCall(
-            "send" if piece.message_id is None else "delete" if deletes else "edit",
+            "send" if piece.message_id is None else "delete" if deletes else change,
             Rank.LAST_TEXT if ended else Rank.NEW_TEXT,
             self.stream_id(piece.reply),
             piece.message_id,
@@ -198,14 +208,27 @@ class Writer:
     def piece_call(self, attempts: Attempts) -> TargetCall:
         """It has no message if there is nothing to write."""
         piece, call = self.progress.outbox[0], self.piece_slot(attempts)
-        if call.method == "delete":
+        if call.method in ("delete", "remove_buttons"):
             return call
+        if piece.file:
+            bare = self._write(
+                call, Document(), self.layout(None, plain=True), file=piece.file.file
+            )
+            return replace(call, message=bare if bare.file else None, document=piece.document)
         layout = self.layout(piece.max_length, plain=attempts.plain)
-        takes_all = call.method == "send" and self.is_last_message()
+        takes_all = call.method == "send" and (self.is_last_message() or piece.template)
         end = call.end if takes_all else fitting_end(piece.document, piece.offset, layout)
         document = piece.document.slice(piece.offset, end).strip()
         options = piece.options if call.method == "send" else {}
-        message = self._write(call, document, layout, options=options, verbatim=piece.verbatim)
+        message = self._write(
+            call,
+            document,
+            layout,
+            options=options,
+            verbatim=piece.verbatim,
+            buttons=tuple(piece.buttons) if end >= call.end else (),
+            template=piece.template,
+        )
         return replace(
             call,
             message=None if document.blank else message,

@@ -1,4 +1,4 @@
-"""DynamoDB and Step Functions on loopback, from the project's own template.
+"""DynamoDB, S3 and Step Functions on loopback, from the project's own template.
 
 This is the only file that touches moto's private interfaces, which is why moto is pinned.
 """
@@ -48,6 +48,7 @@ class LocalAws:
         _functions[self._worker_arn] = worker
         resources = read_template(project)["Resources"]
         create_table(self.client("dynamodb"), resources, self.name)
+        self.client("s3").create_bucket(Bucket=self.name)
         definition = project / resources["StateMachine"]["Properties"]["DefinitionUri"]
         self.state_machine = self.client("stepfunctions").create_state_machine(
             name=self.name,
@@ -67,6 +68,7 @@ class LocalAws:
             "AWS_CONFIG_FILE": os.devnull,
             "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
             "DRIPLET_TABLE": self.name,
+            "DRIPLET_BUCKET": self.name,
             "DRIPLET_STATE_MACHINE": self.state_machine,
         }
 

@@ -59,6 +59,7 @@ def function_settings(url: str, aws_url: str, name: str = LOCAL_NAME) -> dict[st
     return {
         "AWS_ENDPOINT_URL": aws_url,
         "DRIPLET_TABLE": name,
+        "DRIPLET_BUCKET": name,
         "DRIPLET_STATE_MACHINE": state_machine_arn(name),
         "DRIPLET_SECRETS_PATH": "",
         **demo_settings(url),

@@ -7,7 +7,7 @@ from typing import TypeGuard
 from driplet.bot.router import Bot
 from driplet.channels.inbound import with_content
 from driplet.chat.attachment import MAX_FILES
-from driplet.chat.incoming import Event, Message
+from driplet.chat.incoming import Event, Handover, Message, Outreach
 from driplet.chat.wording import forward, lines
 from driplet.store.event_shapes import MAX_TEXT_CHARS
 from driplet.store.inbox import Waiting, arrival_of
@@ -34,6 +34,8 @@ def next_turn(inbox: Sequence[Waiting], bot: Bot) -> list[Waiting]:
     together = [first]
     for waiting in inbox[1:]:
         message = waiting.event
+        if isinstance(message, Handover | Outreach):  # What follows them may be answered otherwise.
+            break
         if not isinstance(message, Message) or message.sender != first.sender:
             continue
         gap = arrival_of(waiting.entry) - arrival_of(turn[-1].entry)

@@ -5,12 +5,12 @@ import logging
 import math
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NoReturn
 
 from driplet.bot.router import Bot
-from driplet.chat.incoming import Event
+from driplet.chat.incoming import Event, Outreach, UnknownConversation
 from driplet.chat.target import StreamTarget
 from driplet.delivery.budget import InMemoryLedgerStore, LedgerStore, StoreUnavailable
 from driplet.delivery.racing import first_of
@@ -21,11 +21,12 @@ from driplet.runtime.settings import SettingError
 from driplet.runtime.surroundings import Deployed
 from driplet.runtime.telemetry import logging_turn
 from driplet.store.archive import FailedTurn
+from driplet.store.contacts import Contacts
 from driplet.store.inbox import MESSAGE_LIFETIME, InboxFull, Waiting, arrival_of, key_of
 from driplet.store.lease import Busy, Lease, acquire
 from driplet.store.ledgers import TableLedgerStore
-from driplet.store.table import ConditionFailed, NewerFormat
-from driplet.store.turn_store import TurnStore
+from driplet.store.table import ConditionFailed, Item, NewerFormat
+from driplet.store.turn_store import TurnStore, read_memory_item
 from driplet.turn.plan import Assignment, Plan
 from driplet.turn.run import MAX_ATTEMPTS, Turn
 from driplet.turn.store import LeaseLost
@@ -59,11 +60,11 @@ async def run_job(services: Services, bot: Bot, job: Job) -> int:
     is_web, age = job.conversation.startswith("web:"), services.clock() - arrival_of(entry)
     if is_timer and age < 0:
         return _whole(-age)
-    if is_web and not is_timer and age < DEAD_SECONDS:  # The chat function is answering it.
+    if is_web and not is_timer and 0 <= age < DEAD_SECONDS:  # The chat function is answering it.
         return _whole(DEAD_SECONDS - age)
     try:
         if is_timer:
-            await services.inbox.release(job.conversation, entry)
+            await services.inbox.release(job.conversation, key_of(entry))
         lease = await take_lease(services, job.conversation, job.entry)
         if isinstance(lease, Busy):
             wait = max(lease.until - services.clock(), _patience(age))
@@ -133,9 +134,17 @@ class Runner:
 
         `own` is for the web message whose reader this process holds.
         """
-        if not (waiting := await self._gather_turn()):
+        table, lease = self._services.table, self._lease
+        waiting, memory = await asyncio.gather(self._gather_turn(), read_memory_item(table, lease))
+        if not waiting:
             return 0.0
         event, key = merged([each.event for each in waiting]), key_of(waiting[0].entry)
+        if isinstance(event, Outreach):
+            contact = await lease.insist(partial(Contacts(table).find, lease.conversation))
+            if contact is None:
+                await self._discard([waiting[0].entry], str(UnknownConversation()))
+                return 0.0
+            event = replace(event, contact=contact)
         plan, broadcast = self._bot.plan(event), own if own and own.key == key else None
         async with AsyncExitStack() as stack:
             stack.enter_context(logging_turn(key))
@@ -148,13 +157,18 @@ class Runner:
                     return DEAD_SECONDS
                 await stack.enter_async_context(broadcast.on_air())
             try:
-                return await self._run_turn(waiting, event, plan, broadcast)
+                return await self._run_turn(waiting, event, plan, broadcast, memory)
             except ConditionFailed:  # The webhook has withdrawn the message.
                 await self._lease.reload_inbox()
                 return 0.0
 
     async def _run_turn(
-        self, waiting: Sequence[Waiting], event: Event, plan: Plan, broadcast: Broadcast | None
+        self,
+        waiting: Sequence[Waiting],
+        event: Event,
+        plan: Plan,
+        broadcast: Broadcast | None,
+        memory: Item,
     ) -> float:
         services, lease, address = self._services, self._lease, event.address
         key, *others = (key_of(each.entry) for each in waiting)
@@ -170,7 +184,7 @@ class Runner:
         days = services.settings.number("HISTORY_DAYS")
         turn = await Turn.open(
             Assignment(key, event, arrival_of(waiting[0].entry), plan, target),
-            TurnStore(services.table, lease, waiting, ledger, days),
+            TurnStore(services.table, lease, waiting, ledger, days, memory, lambda: services.files),
             Deployed(services, lease, key, address.channel, broadcast),
         )
         self._obey_stops(turn, waiting[-1])
@@ -188,7 +202,9 @@ class Runner:
 
     def _obey_stops(self, turn: Turn, asked: Waiting) -> None:
         for stop in self._lease.stops:
-            if stop.applies_to(asked):
+            if stop.applies_to(asked) and stop.by_staff:
+                turn.make_way(stop.name)
+            elif stop.applies_to(asked):
                 turn.stop(stop.name, stop.stream_id)
 
     async def _gather_turn(self) -> list[Waiting]:

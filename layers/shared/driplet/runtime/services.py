@@ -26,6 +26,7 @@ from driplet.runtime import telemetry
 from driplet.runtime.parameters import read_parameters, will_pass
 from driplet.runtime.settings import SettingError, Settings
 from driplet.store.archive import Archive
+from driplet.store.files import FileBucket
 from driplet.store.inbox import Inbox, InboxFull, key_of
 from driplet.store.table import Table, Transport, threaded
 
@@ -81,12 +82,16 @@ class Services:
         return Inbox(self.table)
 
     @cached_property
+    def files(self) -> FileBucket:
+        return FileBucket(self.settings.require("DRIPLET_BUCKET"), threaded(self.aws_client("s3")))
+
+    @cached_property
     def step_functions(self) -> Transport:
         return threaded(self.aws_client("stepfunctions"))
 
     @property
     def archive(self) -> Archive:
-        return Archive(self.table)
+        return Archive(self.table, lambda: self.files)
 
     @cached_property
     def bot_loop(self) -> BotLoop:
@@ -137,6 +142,12 @@ class Services:
             hour = int(self.clock() // 3600)
             await self.start_job(event.address.conversation, full.oldest_entry, f"-{hour}")
             raise
+
+    async def schedule(self, event: Event, delay: float) -> None:
+        """Have it take a turn after the delay. Scheduling the same one again does nothing."""
+        # With no delay it joins the inbox at once, so that several keep their order.
+        if entry := await (self.inbox.hold(event, delay) if delay else self.accept(event)):
+            await self.start_job(event.address.conversation, TIMER + entry)
 
     async def start_job(self, conversation: str, entry: str, suffix: str = "") -> None:
         """Starting it again does nothing, unless `suffix` makes its name another."""

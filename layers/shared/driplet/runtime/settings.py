@@ -12,6 +12,7 @@ NUMBERS = {
     "MAX_TURNS_PER_USER": 200,
     "MAX_TURNS_PER_DAY": 10_000,
     "HISTORY_DAYS": 90,
+    "PAUSE_MINUTES": 60,
 }
 
 

@@ -3,22 +3,27 @@
 import asyncio
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 
 from driplet.channels.base import LooksUp
 from driplet.chat.attachment import MAX_FILE_BYTES, Attachment, AttachmentUnreadable
 from driplet.chat.errors import RateLimited, Refused, SendError
-from driplet.chat.incoming import Event, Message
+from driplet.chat.file import check_file
+from driplet.chat.incoming import Event, Message, Outreach, UnknownConversation
+from driplet.chat.outreach_checks import LONGEST_DELAY
 from driplet.delivery.retries import LONGEST_WAIT, backoff
 from driplet.llm import AIError, Model
 from driplet.llm.speech import open_transcriber
 from driplet.runtime import telemetry
 from driplet.runtime.admission import is_allowed, user_of
 from driplet.runtime.broadcast import Broadcast
-from driplet.runtime.services import TIMER, Services
+from driplet.runtime.services import Services
+from driplet.store.contacts import Contacts
+from driplet.store.inbox import event_key
 from driplet.store.lease import Lease
+from driplet.store.table import aws_errors
 from driplet.store.usage import TurnCounts
 from driplet.turn.bot_loop import BotLoop
 from driplet.turn.journal import Outcome, Verdict
@@ -26,6 +31,8 @@ from driplet.turn.journal import Outcome, Verdict
 logger = logging.getLogger(__name__)
 
 _DOWNLOAD_PATIENCE = 120.0
+# In one conversation. A job that sets its own timer would otherwise run for ever.
+MAX_JOBS_PER_DAY = 2_000
 # The last fifth of everyone's day is kept for users who have had at most a twentieth of their own.
 _RESERVED_SHARE, _LIGHT_USE = 1 / 5, 1 / 20
 
@@ -46,6 +53,10 @@ class Deployed:
     @property
     def max_tokens(self) -> int:
         return self.services.settings.number("LLM_MAX_TOKENS")
+
+    @property
+    def pause_seconds(self) -> float:
+        return min(60 * self.services.settings.number("PAUSE_MINUTES"), LONGEST_DELAY)
 
     def clock(self) -> float:
         return self.services.clock()
@@ -70,6 +81,10 @@ class Deployed:
         if verdict != "admitted":
             logger.info("Turn not admitted", extra={"verdict": verdict, "user": user_of(message)})
         return verdict
+
+    async def admit_job(self) -> bool:
+        counts, jobs = TurnCounts(self.services.table), f"jobs/{self.lease.conversation}"
+        return await self.lease.insist(partial(counts.add, jobs, MAX_JOBS_PER_DAY)) is not None
 
     async def may_tell_of_cap(self, message: Message) -> bool:
         if self.broadcast is not None:  # A page waits for an answer to each message.
@@ -117,8 +132,31 @@ class Deployed:
         raise AttachmentUnreadable(cause)
 
     async def schedule(self, event: Event, delay: float) -> None:
-        if entry := await self.lease.insist(partial(self.services.inbox.hold, event, delay)):
-            await self.services.start_job(event.address.conversation, TIMER + entry)
+        async def schedule() -> None:
+            with aws_errors():
+                await self.services.schedule(event, delay)
+
+        await self.lease.insist(schedule)
+
+    async def hasten(self, id: str) -> None:
+        services, conversation = self.services, self.lease.conversation
+        key = event_key(Outreach(conversation, id))
+        if entry := await self.lease.insist(partial(services.inbox.release, conversation, key)):
+            await services.start_job(conversation, entry, "-early")
+
+    async def send(self, outreach: Outreach) -> None:
+        services, contacts, to = self.services, Contacts(self.services.table), outreach.address
+        if not await self.lease.insist(partial(contacts.exists, to.conversation)):
+            raise UnknownConversation
+        files = [ref.file for ref in outreach.extras.files if ref.file]
+        finding = partial(contacts.find, to.conversation)
+        if files and to.channel != "web" and (contact := await self.lease.insist(finding)):
+            target = services.channel(to.channel).target(replace(outreach, contact=contact).address)
+            for file in files:
+                check_file(file, target.capabilities.files)
+        for file in files:
+            await self.lease.insist(partial(services.files.put, to.conversation, file))
+        await self.schedule(outreach, 0)
 
     async def delivered(self, outcome: Outcome, *, erased: bool) -> None:
         if self.broadcast is not None:

@@ -13,13 +13,13 @@ from mangum import Mangum
 from driplet.channels.base import Channel, Incoming
 from driplet.channels.inbound import payload_of
 from driplet.channels.registry import PLATFORMS
-from driplet.chat.incoming import Message, SendReport, StopPress
+from driplet.chat.incoming import Handover, Message, SendReport, StopPress
 from driplet.runtime.admission import is_allowed, user_of
 from driplet.runtime.bodies import read_body, refusal
 from driplet.runtime.services import RECHECK_SECONDS, Services, start_services
 from driplet.runtime.settings import SettingError
 from driplet.runtime.telemetry import logging_turn
-from driplet.store.inbox import InboxFull, event_key
+from driplet.store.inbox import InboxFull, Stop, event_key
 
 logger = logging.getLogger(__name__)
 
@@ -146,10 +146,20 @@ async def take(services: Services, event: Incoming) -> None:
         await services.inbox.add_report(event)
     elif isinstance(event, StopPress) or (isinstance(event, Message) and event.command == "stop"):
         await services.inbox.request_stop(event)
+    elif isinstance(event, Handover) and await _is_own_echo(services, event):
+        return
     elif entry := await services.accept(event):
+        if isinstance(event, Handover) and event.seconds != 0:
+            silence = Stop(None, entry=entry, by_staff=True)
+            await services.inbox.add_stop(event.address.conversation, silence)
         with logging_turn(event_key(event)):
             await services.start_job(event.address.conversation, entry)
             logger.info(ACCEPTED, extra={"channel": event.address.channel})
+
+
+async def _is_own_echo(services: Services, event: Handover) -> bool:
+    conversation, text = event.address.conversation, event.echo_of
+    return text is not None and await services.inbox.is_own_echo(conversation, text)
 
 
 async def _take_or_withdraw(services: Services, event: Incoming) -> None:

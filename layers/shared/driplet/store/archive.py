@@ -1,9 +1,10 @@
 """What the bot's owner works with: failure records, and erasing a conversation."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 
+from driplet.store.files import FileBucket
 from driplet.store.inbox import MESSAGE_LIFETIME, head_key
 from driplet.store.table import Item, Table, millis, seconds
 
@@ -22,8 +23,9 @@ class FailedTurn:
 
 
 class Archive:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, files: Callable[[], FileBucket]) -> None:
         self._table = table
+        self._files = files
 
     def failure_item(self, failure: FailedTurn) -> Item:
         return self._table.item(
@@ -46,7 +48,7 @@ class Archive:
         await self._table.delete_all([self.failure_item(failure)])
 
     async def forget(self, conversation: str) -> int:
-        """Erase everything about a conversation. Returns the number of items."""
+        """Erase everything about a conversation. Returns the number of items and files."""
         head = await self._table.get(head_key(conversation))
         if is_busy := "inbox" in head:
             await self._table.delete_all([head])
@@ -55,4 +57,4 @@ class Archive:
         items = [item async for item in records if item["conversation"] == conversation]
         items += [item async for item in self._table.query(conversation, expired_too=True)]
         await self._table.delete_all(items)
-        return len(items) + is_busy
+        return len(items) + is_busy + await self._files().erase(conversation)

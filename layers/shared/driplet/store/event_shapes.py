@@ -5,16 +5,21 @@ from contextlib import suppress
 from dataclasses import replace
 
 from driplet.chat.attachment import MAX_FILES, Attachment
+from driplet.chat.buttons import Button
+from driplet.chat.file import FileRef
 from driplet.chat.incoming import (
     Address,
+    Contact,
     Event,
     FinalText,
     Handover,
     Message,
     Moved,
+    Outreach,
     Rewrite,
     Undelivered,
 )
+from driplet.chat.parts import Extras
 from driplet.chat.wording import lines, note
 from driplet.store.shapes import fields_of, many, one_of, variant
 
@@ -26,6 +31,10 @@ _MAX_NAME_CHARS = 200
 _MAX_JSON_BYTES = 100_000
 
 _ADDRESS = fields_of(Address, "channel conversation chat in_group route")
+CONTACT = fields_of(Contact, "sender locale heard_at", address=_ADDRESS)
+BUTTONS = many(fields_of(Button, "id label"))
+FILE = fields_of(FileRef, "key name size")
+EXTRAS = fields_of(Extras, "buttons template format send_options", files=many(FILE))
 
 EVENT = one_of(
     {
@@ -40,12 +49,15 @@ EVENT = one_of(
             Undelivered, "id message_id cause retry_after by_user surely_ours", address=_ADDRESS
         ),
         "handover": variant(Handover, "id text seconds", address=_ADDRESS),
+        "outreach": variant(Outreach, "conversation id job data text sender", extras=EXTRAS),
         "moved": variant(Moved, "id old_conversation", address=_ADDRESS),
         "rewrite": variant(
             Rewrite,
             "id",
             address=_ADDRESS,
-            texts=many(fields_of(FinalText, "message_id document sent_with verbatim")),
+            texts=many(
+                fields_of(FinalText, "message_id document sent_with verbatim", buttons=BUTTONS)
+            ),
             again_after=many(),
         ),
     }
@@ -53,6 +65,8 @@ EVENT = one_of(
 
 
 def within_limits(event: Event) -> Event:
+    if isinstance(event, Handover):
+        return replace(event, text=event.text[:MAX_TEXT_CHARS])
     if not isinstance(event, Message):
         return event
     if len(event.text) > MAX_TEXT_CHARS:

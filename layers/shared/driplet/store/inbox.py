@@ -7,6 +7,7 @@ the waiting ones as entries, "<arrival in microseconds>-<key>", so that they sor
 import asyncio
 import hashlib
 import json
+import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -46,6 +47,8 @@ class Stop:
     # A typed /stop is meant for whatever its sender had asked before it.
     entry: str = ""
     sent_at: float = 0.0
+    # A person has answered, which silences every turn that came before.
+    by_staff: bool = False
 
     @property
     def name(self) -> str:
@@ -53,6 +56,8 @@ class Stop:
 
     def applies_to(self, asked: Waiting) -> bool:
         message = asked.event
+        if self.by_staff:
+            return self.entry > asked.entry
         if not isinstance(message, Message) or self.sender not in (None, message.sender):
             return False
         # The platform's own clock tells a /stop that was delivered late.
@@ -66,7 +71,11 @@ def head_key(conversation: str) -> Key:
 
 def event_key(event: Event) -> str:
     """Names the event's item, its execution, and its turn in the logs."""
-    return hashlib.sha256(f"{event.address.conversation}\n{event.id}".encode()).hexdigest()[:32]
+    return _digest(f"{event.address.conversation}\n{event.id}")
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def key_of(entry: str) -> str:
@@ -101,11 +110,13 @@ class Inbox:
         item = await self._mark(event, delay, body=pack(EVENT.write(within_limits(event))))
         return None if item.get("answered") else str(item["entry"])
 
-    async def release(self, conversation: str, entry: str) -> None:
-        """Unless it has been answered or erased."""
-        item = await self._table.get(_item_key(conversation, key_of(entry)))
-        if item and not item.get("answered"):
-            await self._enlist(conversation, entry)
+    async def release(self, conversation: str, key: str) -> str | None:
+        """Returns its entry, unless it has been answered or erased."""
+        item = await self._table.get(_item_key(conversation, key))
+        if not item or item.get("answered"):
+            return None
+        await self._enlist(conversation, item["entry"])
+        return str(item["entry"])
 
     async def withdraw(self, event: Event) -> bool:
         """Make sure that it never takes a turn. False if its turn has already begun."""
@@ -136,7 +147,7 @@ class Inbox:
         await self.add_stop(request.conversation, stop)
 
     async def add_stop(self, conversation: str, stop: Stop) -> None:
-        stored = [stop.sender, stop.stream_id, stop.key, stop.entry, stop.sent_at]
+        stored = [stop.sender, stop.stream_id, stop.key, stop.entry, stop.sent_at, stop.by_staff]
         with suppress(ConditionFailed):  # Nothing is running.
             await self._table.update(
                 head_key(conversation),
@@ -153,7 +164,14 @@ class Inbox:
         await self._table.put(self._table.item(key, _REPORT_LIFETIME, sent_as=report.message_id))
 
     async def find_report(self, conversation: str, tag: str) -> str | None:
-        return (await self._table.get(_report_key(conversation, tag))).get("sent_as")
+        item = await self._table.get(_report_key(conversation, tag), only="sent_as")
+        return item.get("sent_as")
+
+    async def expect_echo(self, conversation: str, text: str) -> None:
+        await self.add_report(SendReport(conversation, _echo_tag(text), "ours"))
+
+    async def is_own_echo(self, conversation: str, text: str) -> bool:
+        return await self.find_report(conversation, _echo_tag(text)) is not None
 
     async def load(
         self, conversation: str, entries: Sequence[str], *, answered_too: bool = False
@@ -205,6 +223,7 @@ class Inbox:
         self._last_arrival = max(round(now * 1e6), self._last_arrival + 1)
         entry = f"{self._last_arrival + round(delay * 1e6):017d}-{event_key(event)}"
         item = self._item(event, entry=entry, **attributes)
+        item["expires"] += math.ceil(delay)
         try:
             await self._table.put(item, "attribute_not_exists(pk) OR expires <= :now", now=int(now))
         except ConditionFailed as failed:
@@ -222,6 +241,11 @@ def _item_key(conversation: str, key: str) -> Key:
 
 def _report_key(conversation: str, tag: str) -> Key:
     return conversation, f"report#{tag}"
+
+
+def _echo_tag(text: str) -> str:
+    """By its letters alone, since a platform may trim or rewrite the rest."""
+    return "echo." + _digest("".join(filter(str.isalnum, text)))
 
 
 def _event(item: Item) -> Event:

@@ -3,13 +3,22 @@
 import asyncio
 import json
 import zlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from boto3.dynamodb.types import TypeDeserializer, TypeSerializer
-from botocore.exceptions import ClientError, ConnectionError, HTTPClientError
+from botocore.exceptions import ClientError, ConnectionError, HTTPClientError, IncompleteReadError
 
 from driplet.delivery.budget import Clock, StoreUnavailable
 
@@ -88,9 +97,10 @@ class Table:
     def item(self, key: Key, lifetime: float, **attributes: Any) -> Item:
         return {"pk": key[0], "sk": key[1], **self._upkeep(lifetime), **attributes}
 
-    async def get(self, key: Key) -> Item:
-        """The item, or an empty one if it is absent or has expired."""
-        answer = await self._call("get_item", Key=_wire_key(key), ConsistentRead=True)
+    async def get(self, key: Key, only: str = "") -> Item:
+        """The item, or an empty one if it is absent or has expired. `only` names an attribute."""
+        part = {"ProjectionExpression": f"pk, sk, v, expires, {only}"} if only else {}
+        answer = await self._call("get_item", Key=_wire_key(key), ConsistentRead=True, **part)
         item = _from_wire(answer.get("Item", {}))
         return item if self.is_current(item) else {}
 
@@ -176,18 +186,25 @@ class Table:
     async def _call(self, operation: str, **params: Any) -> Mapping[str, Any]:
         if "RequestItems" not in params:
             params["TableName"] = self.name
-        try:
+        with aws_errors():
             return await self._transport(operation, params)
-        except (ConnectionError, HTTPClientError) as error:
-            raise StoreUnavailable(type(error).__name__) from None
-        except ClientError as error:
-            code = error.response["Error"]["Code"]
-            if code == "ConditionalCheckFailedException":
-                raise ConditionFailed(_from_wire(error.response.get("Item", {}))) from None
-            status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 400)
-            if code in _BUSY_CODES or status >= 500:
-                raise StoreUnavailable(code) from None
-            raise
+
+
+@contextmanager
+def aws_errors() -> Iterator[None]:
+    """Tells a failed condition, and an outage that will pass, from other errors."""
+    try:
+        yield
+    except (ConnectionError, HTTPClientError, IncompleteReadError) as error:
+        raise StoreUnavailable(type(error).__name__) from None
+    except ClientError as error:
+        code = error.response["Error"]["Code"]
+        if code == "ConditionalCheckFailedException":
+            raise ConditionFailed(_from_wire(error.response.get("Item", {}))) from None
+        status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 400)
+        if code in _BUSY_CODES or status >= 500:
+            raise StoreUnavailable(code) from None
+        raise
 
 
 def _expression(condition: str, values: Mapping[str, Any]) -> dict[str, Any]:

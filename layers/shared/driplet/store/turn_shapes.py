@@ -3,9 +3,11 @@
 from driplet.chat.parts import Shortfall, Usage
 from driplet.delivery import progress
 from driplet.delivery.stored_errors import StoredError
+from driplet.store.event_shapes import BUTTONS, EXTRAS, FILE
 from driplet.store.shapes import Shape, fields_of, many, one_of, variant
 from driplet.text import Document
 from driplet.turn import journal
+from driplet.turn.store import Memory
 from driplet.turn.transcript import Exchange, Line
 
 _DOCUMENT = Shape(Document.to_json, Document.from_json)
@@ -14,8 +16,11 @@ _TOOL_USE = fields_of(journal.ToolUse, "call_id tool arguments")
 _TOKENS = "input_tokens output_tokens cached_tokens"
 _PIECE = fields_of(
     progress.Piece,
-    "reply max_length message_id remove options verbatim in_stream optional offset",
+    "reply max_length message_id remove options verbatim in_stream optional offset"
+    " template removes_buttons",
     document=_DOCUMENT,
+    buttons=BUTTONS,
+    file=FILE,
 )
 _SCRIPT = fields_of(
     progress.Script,
@@ -32,7 +37,10 @@ _ENDING = fields_of(
     script=_SCRIPT,
     shortfall=fields_of(Shortfall, "kind cause notice"),
     hook_error=_ERROR,
+    extras=EXTRAS,
 )
+OFFER = fields_of(journal.Offer, "id buttons at asker used_by chosen", call=_TOOL_USE)
+MEMORY = fields_of(Memory, "state history_from listed confirming paused_until", held=many())
 
 RECORD = one_of(
     {
@@ -48,6 +56,11 @@ RECORD = one_of(
         "given_up": variant(progress.GivenUp),
         "doubted": variant(progress.Doubted, "message_id"),
         "refusal": variant(progress.ChatRefused, "reason by_user"),
+        "silenced": variant(progress.Silenced, "on"),
+        "tapped": variant(journal.Tapped, "position", offer=OFFER),
+        "wanted": variant(journal.ConfirmationWanted, "question", call=_TOOL_USE),
+        "settled": variant(journal.ConfirmationSettled, "answer", call=_TOOL_USE),
+        "paused": variant(journal.PausedUntil, "at"),
         "attempted": variant(journal.Attempted, "at"),
         "judged": variant(journal.Judged, "verdict"),
         "learned": variant(journal.Learned, "fields"),
@@ -76,7 +89,9 @@ PREVIEWS = many(fields_of(progress.Preview, "reply revision opens_message", docu
 EXCHANGE = fields_of(
     Exchange,
     "turn began outcome in_history resends",
-    lines=many(fields_of(Line, "role text is_error", tool_use=_TOOL_USE)),
+    lines=many(
+        fields_of(Line, "role text is_error", tool_use=_TOOL_USE, files=many(FILE), buttons=BUTTONS)
+    ),
     usage=fields_of(Usage, _TOKENS),
     asked=many(),
     sent=many(fields_of(progress.Sent, "message_id text verbatim", document=_DOCUMENT)),

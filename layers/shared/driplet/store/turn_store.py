@@ -5,25 +5,35 @@ that the turn fixes, so a worker that writes them late or twice changes nothing.
 """
 
 import asyncio
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
+from dataclasses import replace
 from functools import partial
 
+from driplet.chat.file import File, FileRef
 from driplet.delivery.budget import LedgerStore, StoreUnavailable
-from driplet.delivery.progress import Preview, Sent
+from driplet.delivery.progress import Preview, Queued, Sent
 from driplet.store import format_1, frames, transcripts
 from driplet.store.archive import Archive, FailedTurn
+from driplet.store.contacts import Contacts
+from driplet.store.files import FileBucket
 from driplet.store.inbox import MESSAGE_LIFETIME, MESSAGES, Inbox, Waiting, key_of
 from driplet.store.lease import PAGES, Lease
 from driplet.store.table import DAY, Item, Table, pack, unpack
 from driplet.store.transcripts import Transcripts
-from driplet.store.turn_shapes import PREVIEWS, RECORD
-from driplet.turn.journal import Record
-from driplet.turn.store import Filing, Memory
+from driplet.store.turn_shapes import MEMORY, OFFER, PREVIEWS, RECORD
+from driplet.turn.journal import Offer, Record
+from driplet.turn.store import CONFIRMATION_LIFETIME, Filing, Memory
 from driplet.turn.transcript import Exchange
 
 _MEMORY, _PREVIEWS = "memory", "previews"
+_OFFERS, _OFFER_LIFETIME = "offer#", 30 * DAY
 _OUTAGE_PAUSE = 0.5
+
+
+async def read_memory_item(table: Table, lease: Lease) -> Item:
+    """For `TurnStore`. Read beside the turn's messages, it adds no round trip."""
+    return await lease.insist(partial(table.get, (lease.conversation, _MEMORY)))
 
 
 class TurnStore:
@@ -34,7 +44,10 @@ class TurnStore:
         waiting: Sequence[Waiting],
         ledger: LedgerStore,
         retention_days: float,
+        stored_memory: Item,
+        files: Callable[[], FileBucket],
     ) -> None:
+        """`files` is a function, because its client is slow to make and few turns need it."""
         self.ledger = ledger
         self._table = table
         self._lease = lease
@@ -44,7 +57,8 @@ class TurnStore:
         self._turn = key_of(self._entries[0])
         self._inbox = Inbox(table)
         self._transcripts = Transcripts(table, retention_days)
-        self._stored_memory: Item = {}
+        self._stored_memory = stored_memory
+        self._files = files
         self._has_previews = False
 
     async def confirm(self) -> None:
@@ -61,6 +75,9 @@ class TurnStore:
         return records, PREVIEWS.read(unpack(previews["body"])) if is_ours else ()
 
     async def write_journal(self, records: Sequence[Record]) -> None:
+        refs = (each.piece.file for each in records if isinstance(each, Queued))
+        for file in (ref.file for ref in refs if ref and ref.file):
+            await self._lease.insist(partial(self._files().put, self._conversation, file))
         await self._lease.write_journal(self._entries, [RECORD.write(each) for each in records])
 
     async def write_previews(self, previews: Sequence[Preview]) -> None:
@@ -72,12 +89,22 @@ class TurnStore:
     async def find_report(self, tag: str) -> str | None:
         return await self._lease.insist(partial(self._inbox.find_report, self._conversation, tag))
 
+    async def expect_echo(self, text: str) -> None:
+        await self._lease.insist(partial(self._inbox.expect_echo, self._conversation, text))
+
+    async def read_file(self, ref: FileRef) -> FileRef:
+        data = await self._lease.insist(partial(self._files().get, self._conversation, ref.key))
+        return replace(ref, file=File(data, ref.name) if data else None)
+
+    async def read_offer(self, offer: str) -> Offer | None:
+        item = await self._get(_OFFERS + offer)
+        return OFFER.read(unpack(item["body"])) if item else None
+
     async def find_sent(self, message_id: str) -> tuple[Sent, int] | None:
         find = partial(self._transcripts.find_sent, self._conversation, message_id)
         return await self._lease.insist(find)
 
     async def read_memory(self) -> Memory:
-        self._stored_memory = await self._get(_MEMORY)
         return _memory(self._stored_memory)
 
     async def read_transcript(self, since: str = "") -> AsyncGenerator[Exchange]:
@@ -105,20 +132,32 @@ class TurnStore:
     async def file(self, filing: Filing) -> None:
         table, lease, conversation = self._table, self._lease, self._conversation
         items = self._transcripts.items(conversation, filing.exchange) if filing.exchange else []
-        if filing.memory is not None and self._needs_saving(filing.memory):
-            body = pack({"state": filing.memory.state, "history_from": filing.memory.history_from})
-            items.append(table.item((conversation, _MEMORY), self._transcripts.lifetime, body=body))
+        if self._needs_saving(filing.memory):
+            body, lifetime = pack(MEMORY.write(filing.memory)), self._lifetime_of(filing.memory)
+            items.append(table.item((conversation, _MEMORY), lifetime, body=body))
+        if filing.contact:
+            items.append(Contacts(table).item(filing.contact, self._transcripts.lifetime))
+        for offer in filing.offers:
+            key = conversation, _OFFERS + offer.id
+            items.append(table.item(key, _OFFER_LIFETIME, body=pack(OFFER.write(offer))))
         if filing.failure:
             failed = FailedTurn(
                 conversation, self._turn, self._entries, filing.failure, filing.began
             )
-            items.append(Archive(table).failure_item(failed))
+            items.append(Archive(table, self._files).failure_item(failed))
         previews = [{"pk": conversation, "sk": _PREVIEWS}] * self._has_previews
         await lease.insist(partial(table.put_all, items, delete=previews))
         # Apart and after, because a worker that finds a mark takes all the rest as written.
         marks = self._inbox.answered_items(self._waiting, keep_text=filing.keep_messages)
         await lease.insist(partial(table.put_all, marks))
         await lease.end_turn(self._entries)
+
+    def _lifetime_of(self, memory: Memory) -> float:
+        """A pause or a question must not end early because transcripts are kept only briefly."""
+        asking = CONFIRMATION_LIFETIME if memory.listed or memory.confirming else 0
+        return max(
+            self._transcripts.lifetime, asking, memory.paused_until - self._table.clock() + 1
+        )
 
     def _needs_saving(self, memory: Memory) -> bool:
         """Also once a day, so that it lasts for as long as the conversation goes on."""
@@ -133,7 +172,7 @@ class TurnStore:
 
     async def _erase_text(self) -> None:
         """Of earlier turns. This one, and the messages that wait behind it, are not touched."""
-        prefixes = (transcripts.PREFIX, format_1.LOG, frames.PREFIX, PAGES, MESSAGES)
+        prefixes = (transcripts.PREFIX, format_1.LOG, frames.PREFIX, PAGES, MESSAGES, _OFFERS)
         found = await asyncio.gather(
             *(self._starting_with(self._conversation, p) for p in prefixes)
         )
@@ -160,8 +199,7 @@ class TurnStore:
 
 
 def _memory(item: Item) -> Memory:
-    stored = unpack(item["body"]) if item else None
-    return Memory(stored["state"], stored["history_from"]) if stored else Memory()
+    return MEMORY.read(unpack(item["body"])) if item else Memory()
 
 
 def _without_body(item: Item) -> Item:

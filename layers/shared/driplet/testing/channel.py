@@ -6,10 +6,18 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any, Literal, get_args
 
+from driplet.chat.buttons import MAX_BUTTONS, MAX_LABEL_CHARS, Button
 from driplet.chat.errors import MessageGone, RateLimited, Refused, Unavailable
+from driplet.chat.file import MAX_SENT_BYTES, File, FileLimit
 from driplet.chat.target import Call, Capabilities, Outgoing
 
 _OPTIONAL_CALLS = ("edit", "delete", "draft", "typing")
+_GENEROUS: dict[str, Any] = {
+    "files": (FileLimit(MAX_SENT_BYTES),),
+    "max_buttons": MAX_BUTTONS,
+    "max_label_length": 2 * MAX_LABEL_CHARS,
+    "takes_templates": True,
+}
 
 
 @dataclass(frozen=True)
@@ -38,11 +46,13 @@ class MockChannel:
         latency: float = 0.0,
         **capabilities: Any,
     ) -> None:
-        self.capabilities = Capabilities(streaming, **capabilities)
+        self.capabilities = Capabilities(streaming, **_GENEROUS | capabilities)
         self.latency = latency
         # Every call in order, failed ones too.
         self.calls: list[Recorded] = []
         self._showing: dict[str, str] = {}
+        # By message id.
+        self.buttons_under: dict[str, tuple[Button, ...]] = {}
         self._failures: list[tuple[Call | None, Exception]] = []
         self._ids = map(str, count(1))
         for call, supported in (supports or {}).items():
@@ -73,6 +83,15 @@ class MockChannel:
         """What the chat shows now."""
         return list(self._showing.values())
 
+    @property
+    def files(self) -> list[File]:
+        return [sent.message.file for sent in self.outbox if sent.message and sent.message.file]
+
+    @property
+    def buttons(self) -> list[str]:
+        """The labels that the chat shows now."""
+        return [button.label for row in self.buttons_under.values() for button in row]
+
     def fail(
         self, call: Call | None = None, error: Exception | None = None, times: int = 1
     ) -> None:
@@ -87,16 +106,21 @@ class MockChannel:
     async def send(self, message: Outgoing) -> str:
         message_id = next(self._ids)
         await self._record("send", message_id, message)
-        self._showing[message_id] = message.text
+        if message.file is None:
+            self._show(message_id, message)
         return message_id
 
     async def edit(self, message_id: str, message: Outgoing) -> None:
         await self._record("edit", message_id, message)
-        self._showing[message_id] = message.text
+        self._show(message_id, message)
+
+    async def remove_buttons(self, message_id: str) -> None:
+        self.buttons_under.pop(message_id, None)
 
     async def delete(self, message_id: str) -> None:
         await self._record("delete", message_id)
         del self._showing[message_id]
+        self.buttons_under.pop(message_id, None)
 
     async def draft(self, message: Outgoing) -> None:
         await self._record("draft", None, message)
@@ -104,11 +128,15 @@ class MockChannel:
     async def typing(self) -> None:
         await self._record("typing", None)
 
+    def _show(self, message_id: str, message: Outgoing) -> None:
+        self._showing[message_id], self.buttons_under[message_id] = message.text, message.buttons
+
     async def _record(
         self, call: Call, message_id: str | None, message: Outgoing | None = None
     ) -> None:
         text = message.text if message else self._showing.get(message_id or "", "")
-        error = self._told_error(call) or self._own_error(call, message_id, text)
+        content = message.file.name if message and message.file else text
+        error = self._told_error(call) or self._own_error(call, message_id, content)
         at = asyncio.get_running_loop().time()
         self.calls.append(Recorded(call, text, message_id, at, message, error))
         await asyncio.sleep(self.latency)

@@ -3,9 +3,11 @@
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
 
+from driplet.chat.file import FileRef
+from driplet.chat.incoming import Contact
 from driplet.delivery.budget import LedgerStore
 from driplet.delivery.progress import Preview
-from driplet.turn.journal import Record
+from driplet.turn.journal import Offer, Record
 from driplet.turn.store import Filing, LeaseLost, Memory
 from driplet.turn.transcript import Exchange
 
@@ -18,6 +20,8 @@ class Stored:
     previews: Sequence[Preview] = ()
     transcript: list[Exchange] = field(default_factory=list)
     memory: Memory = field(default_factory=Memory)
+    contact: Contact | None = None
+    offers: dict[str, Offer] = field(default_factory=dict)
 
 
 @dataclass
@@ -53,14 +57,26 @@ class InMemoryStore:
     async def erase_transcript(self) -> None:
         await self.confirm()
         self.stored.transcript.clear()
+        self.stored.offers.clear()
+
+    async def read_offer(self, offer: str) -> Offer | None:
+        return self.stored.offers.get(offer)
+
+    async def read_file(self, ref: FileRef) -> FileRef:
+        return ref
 
     async def file(self, filing: Filing) -> None:
         await self.confirm()
         stored = self.stored
         stored.transcript += [filing.exchange] if filing.exchange else []
-        stored.memory, stored.records, stored.previews = filing.memory or stored.memory, [], ()
+        stored.memory, stored.records, stored.previews = filing.memory, [], ()
+        stored.contact = filing.contact or stored.contact
+        stored.offers |= {offer.id: offer for offer in filing.offers}
 
-    # A mock channel makes no reports, and never moves.
+    # A mock channel makes no reports or echoes, and never moves.
+
+    async def expect_echo(self, text: str) -> None:
+        return None
 
     async def find_report(self, tag: str) -> None:
         return None

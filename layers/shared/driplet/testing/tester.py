@@ -3,90 +3,32 @@
 import asyncio
 import json
 import mimetypes
-import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
 from driplet.bot.router import Bot
 from driplet.channels.inbound import attachment, with_command, with_content
 from driplet.chat.attachment import (
-    MAX_FILE_BYTES,
     Attachment,
     AttachmentKind,
-    AttachmentUnreadable,
-    too_large,
 )
-from driplet.chat.incoming import Event, Message
+from driplet.chat.incoming import Contact, Event, Handover, Message, Outreach, UnknownJob
+from driplet.chat.outreach_checks import checked_data
 from driplet.delivery.hooks import Payload
 from driplet.delivery.standalone import ledger_store_of
-from driplet.llm import DEFAULT_MAX_TOKENS
 from driplet.testing.channel import MockChannel
 from driplet.testing.model import MockModel, ScriptedAnswer
 from driplet.testing.store import InMemoryStore, Stored
+from driplet.testing.surroundings import CONVERSATION, MockSurroundings
 from driplet.turn.bot_loop import BotLoop
 from driplet.turn.history import lines_for_model
-from driplet.turn.journal import Outcome, Verdict
 from driplet.turn.plan import Assignment
 from driplet.turn.run import Turn
-from driplet.turn.store import LeaseLost, Memory
+from driplet.turn.store import LeaseLost
 
-
-@dataclass
-class _Surroundings:
-    mock_model: MockModel
-    secrets: Mapping[str, str]
-    bot_loop: BotLoop
-    max_tokens: int = DEFAULT_MAX_TOKENS
-    # By source. A voice note's bytes are its words.
-    files: dict[str, bytes | None] = field(default_factory=dict)
-
-    def clock(self) -> float:
-        return asyncio.get_running_loop().time()
-
-    def model(self) -> MockModel:
-        return self.mock_model
-
-    def secret(self, name: str) -> str:
-        if not (value := self.secrets.get(name) or os.environ.get(name, "")).strip():
-            raise LookupError(f"{name} is not set: pass BotTester(secrets={{{name!r}: ...}})")
-        return value.strip()
-
-    def redact(self, text: str) -> str:
-        for secret in sorted(filter(None, self.secrets.values()), key=len, reverse=True):
-            text = text.replace(secret, "[secret]")
-        return text
-
-    async def complete(self, message: Message, last_known: str) -> Message:
-        return message
-
-    async def download(self, file: Attachment, max_bytes: int) -> bytes:
-        if (data := self.files.get("".join(file.sources))) is None:
-            raise AttachmentUnreadable("the file is gone")
-        if len(data) > max_bytes:
-            raise too_large(max_bytes)
-        return data
-
-    async def transcribe(self, file: Attachment) -> str:
-        return (await self.download(file, MAX_FILE_BYTES)).decode(errors="replace")
-
-    async def admit(self, message: Message) -> Verdict:
-        return "admitted"
-
-    # A test has no caps, metrics or web readers, and its channel applies no edit late.
-
-    async def may_tell_of_cap(self, message: Message) -> bool:
-        return False
-
-    def emit(self, metrics: Mapping[str, float]) -> None:
-        return None
-
-    async def schedule(self, event: Event, delay: float) -> None:
-        return None
-
-    async def delivered(self, outcome: Outcome, *, erased: bool) -> None:
-        return None
+_FROM_USER = Message("test", "", CONVERSATION, CONVERSATION, "user", "", "User")
 
 
 class BotTester:
@@ -104,7 +46,7 @@ class BotTester:
         self.bot = bot
         self.channel = channel or MockChannel(**channel_options)
         self.model = MockModel(answers)
-        self._surroundings = _Surroundings(self.model, secrets or {}, BotLoop(threaded=False))
+        self._surroundings = MockSurroundings(self.model, secrets or {}, BotLoop(threaded=False))
         self._stored = Stored()
         self._one_at_a_time = asyncio.Lock()
         self._worker: tuple[Turn, InMemoryStore, asyncio.Task[float]] | None = None
@@ -123,7 +65,18 @@ class BotTester:
 
     @state.setter
     def state(self, values: Mapping[str, Any]) -> None:
-        self._stored.memory = Memory(json.dumps(dict(values)), self._stored.memory.history_from)
+        self._stored.memory = replace(self._stored.memory, state=json.dumps(dict(values)))
+
+    @property
+    def paused(self) -> bool:
+        return self._stored.memory.paused_until > self._surroundings.clock()
+
+    @property
+    def sent_elsewhere(self) -> list[tuple[str, str]]:
+        """The (conversation, text) of each `ctx.send` to another conversation."""
+        return [
+            (each.conversation, each.text) for each in self._surroundings.sent_elsewhere.values()
+        ]
 
     async def send(
         self,
@@ -141,7 +94,7 @@ class BotTester:
         With `crash_after`, the worker dies once that many new messages have been sent. Other
         keywords are fields of `Message`.
         """
-        message = Message("test", next(self._ids), "test:1", "test:1", "user", text, "User")
+        message = replace(_FROM_USER, id=next(self._ids), text=text)
         attached = [self._upload(None, name, data) for name, data in (files or {}).items()]
         if voice is not None:
             attached.append(self._upload("voice", "", voice.encode()))
@@ -150,22 +103,39 @@ class BotTester:
         if message.command == "stop":
             self.stop()
             return []
-        plan, sent = replace(self.bot.plan(message), tells_user=False), count(1)
+        return await self._take_turn(message, crash_after) + await self.pass_time(0)
 
-        def crash_when_due(payload: Payload) -> None:
-            if next(sent) == crash_after:
-                self.crash()
+    async def tap(self, label: str, **fields: Any) -> list[str]:
+        """Tap the newest button with this label, even one that has been used. Like `send`."""
+        for call in reversed(self.channel.calls):
+            for button in call.message.buttons if call.message and not call.error else ():
+                if button.label == label:
+                    return await self.send(button=button.id, button_message_id=call.id, **fields)
+        raise LookupError(f"no button says {label!r}; the chat shows {self.channel.buttons}")
 
-        if crash_after is not None:
-            plan = replace(plan, after_send=[*plan.after_send, crash_when_due])
-        async with self._one_at_a_time:
-            turn_id, now = f"{next(self._ids):0>16}", self._surroundings.clock()
-            try:
-                return await self._see_through(
-                    Assignment(turn_id, message, now, plan, self.channel)
-                )
-            finally:
-                self._worker, self._stored.records, self._stored.previews = None, [], ()
+    async def pass_time(self, seconds: float) -> list[str]:
+        """Move the clock on, with no waiting. Returns the texts of the jobs that came due."""
+        around, texts = self._surroundings, []
+        until = around.clock() + seconds
+        while timer := around.take_due(by=max(until, around.clock())):
+            around.skipped_seconds += max(0.0, timer[0] - around.clock())
+            texts += await self._take_turn(timer[1])
+        around.skipped_seconds += max(0.0, until - around.clock())
+        return texts
+
+    async def run_job(self, job: str, data: Any = None) -> list[str]:
+        """As `POST /send` does. Returns its texts."""
+        if job not in self.bot.jobs:
+            raise UnknownJob(job, self.bot.jobs)
+        outreach = Outreach(CONVERSATION, next(self._ids), job, checked_data(data))
+        return await self._take_turn(outreach) + await self.pass_time(0)
+
+    async def answer_as_staff(self, text: str) -> None:
+        """As a person does from the platform's own app, which stops and pauses the bot."""
+        handover = Handover(_FROM_USER.address, next(self._ids), text)
+        if self._worker is not None:
+            self._worker[0].make_way(handover.id)
+        await self._take_turn(handover)
 
     def stop(self) -> None:
         """Send /stop."""
@@ -178,6 +148,25 @@ class BotTester:
             _, store, running = self._worker
             store.crashed = True
             running.cancel()
+
+    async def _take_turn(self, event: Event, crash_after: int | None = None) -> list[str]:
+        if isinstance(event, Outreach):
+            just_heard = Contact(_FROM_USER.address, "user", "", self._surroundings.clock())
+            event = replace(event, contact=self._stored.contact or just_heard)
+        plan, sent = replace(self.bot.plan(event), tells_user=False), count(1)
+
+        def crash_when_due(payload: Payload) -> None:
+            if next(sent) == crash_after:
+                self.crash()
+
+        if crash_after is not None:
+            plan = replace(plan, after_send=[*plan.after_send, crash_when_due])
+        async with self._one_at_a_time:
+            turn_id, now = f"{next(self._ids):0>16}", self._surroundings.clock()
+            try:
+                return await self._see_through(Assignment(turn_id, event, now, plan, self.channel))
+            finally:
+                self._worker, self._stored.records, self._stored.previews = None, [], ()
 
     def _upload(self, kind: AttachmentKind | None, name: str, data: bytes | None) -> Attachment:
         source = str(len(self._surroundings.files))

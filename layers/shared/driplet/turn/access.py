@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from driplet.chat.attachment import Attachment
+from driplet.chat.file import File, FileRef
 from driplet.chat.incoming import Message
 from driplet.chat.parts import Usage
 from driplet.delivery.driver import Driver
@@ -16,8 +17,9 @@ from driplet.delivery.names import Names
 from driplet.delivery.replies import Replies
 from driplet.delivery.tracked_state import TrackedState
 from driplet.turn import history
-from driplet.turn.journal import AskedAgain, Forgot, HistoryCut, Journal, Learned
+from driplet.turn.journal import AskedAgain, Forgot, HistoryCut, Journal, Learned, PausedUntil
 from driplet.turn.listening import recordings_in, speech_in
+from driplet.turn.outreach import Starter
 from driplet.turn.steps import Steps
 from driplet.turn.store import Memory, Store, Surroundings
 from driplet.turn.transcript import Exchange, Line
@@ -39,7 +41,7 @@ class TurnAccess:
         files = tuple(
             replace(file, download=partial(self._download, file)) for file in message.attachments
         )
-        self.message = replace(message, attachments=files, **journal.learned)
+        self.message = replace(journal.known(message), attachments=files)
         self.journal = journal
         self.surroundings = surroundings
         self.texts = driver.delivery.writer.texts
@@ -47,6 +49,7 @@ class TurnAccess:
         tracked = TrackedState(self.state)
         self.replies, self.names = open_replies(journal, driver, tracked, self.count_usage)
         self.steps = Steps(journal, driver, self.names, tracked)
+        self.starter = Starter(message, driver, self.names, surroundings)
         self._driver = driver
         self._store = store
         self._history_from = journal.history_from or memory.history_from
@@ -91,6 +94,16 @@ class TurnAccess:
         self._history = []
         await self.steps.record(Forgot())
         await self._driver.ask(self._store.erase_transcript)
+
+    async def pause(self, seconds: float | None) -> None:
+        """From the next turn on. With 0, the pause ends at once."""
+        seconds = self.surroundings.pause_seconds if seconds is None else seconds
+        await self.steps.record(PausedUntil(seconds and self.surroundings.clock() + seconds))
+        if not seconds:
+            self._driver.post(self._driver.delivery.silence, False)
+
+    async def read_file(self, ref: FileRef) -> File | None:
+        return (await self._driver.ask(partial(self._store.read_file, ref))).file
 
     async def listen(self) -> list[Attachment]:
         """Fill in `message.speech`, once. Returns the recordings if none was understood."""

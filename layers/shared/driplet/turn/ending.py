@@ -5,11 +5,22 @@ import logging
 from dataclasses import dataclass, replace
 from functools import partial
 
-from driplet.chat.incoming import Message, Rewrite, Undelivered
+from driplet.chat.incoming import (
+    Contact,
+    Handover,
+    Message,
+    Moved,
+    Outreach,
+    Rewrite,
+    Undelivered,
+    message_of,
+)
 from driplet.delivery.driver import Driver
 from driplet.delivery.retries import MAX_COPIES
 from driplet.delivery.rewrites import REWRITE_DELAYS, doubted_texts
-from driplet.turn.journal import Handled, Journal, Outcome
+from driplet.turn.journal import Handled, Journal, Offer, Outcome
+from driplet.turn.offers import offers_left
+from driplet.turn.outreach import hold_for_pause
 from driplet.turn.plan import Assignment
 from driplet.turn.report import AfterTurn, TurnReport, report_on
 from driplet.turn.store import Filing, Memory, Store, Surroundings
@@ -39,6 +50,8 @@ def outcome_of(journal: Journal) -> tuple[Outcome, str]:
             return "failed", f"the model failed: {shortfall.cause}"
     if progress.given_up:
         return "failed", f"a message was sent {MAX_COPIES} times, and none is known to have arrived"
+    if progress.lost_files:
+        return "failed", "a file was no longer stored when its turn came"
     return handled.outcome, ""
 
 
@@ -50,8 +63,8 @@ class TurnEnd:
     store: Store
     surroundings: Surroundings
 
-    async def run(self, memory: Memory | None) -> None:
-        """`memory` is as the turn found it, if this worker has read it."""
+    async def run(self, memory: Memory) -> None:
+        """`memory` is as this worker found it."""
         journal, event, plan = self.journal, self.assignment.event, self.assignment.plan
         outcome, failure = outcome_of(journal)
         if not journal.progress.new_messages and isinstance(event, Message):
@@ -60,28 +73,34 @@ class TurnEnd:
         await self._schedule_rewrite()
         exchange = self._exchange(outcome, failure)
         has_news = outcome != "ignored" and journal.verdict != "not_allowed"
-        remembered = has_news and plan.remember and (exchange.lines or exchange.sent)
+        remember, message = plan.remember or bool(journal.tapped), message_of(event)
+        remembered = has_news and remember and (exchange.lines or exchange.sent)
+        offers, memory = await self._left_behind(memory)
         await self.store.file(
             Filing(
                 exchange.began,
                 exchange if remembered else None,
-                await self._new_memory(memory),
+                memory,
+                self._contact(),
+                offers,
                 failure,
-                keep_messages=bool(failure) and plan.remember,
+                keep_messages=bool(failure) and remember,
             )
         )
         self._count(outcome)
         details = {"outcome": outcome, "reason": failure or None}
         logger.log(logging.WARNING if failure else logging.INFO, "Turn ended", extra=details)
-        if has_news and isinstance(event, Message):  # Last, so that no rerun can repeat it.
-            await self._tell_hooks(report_on(exchange, replace(event, **journal.learned), failure))
+        if has_news and message:  # Last, so that no rerun can repeat it.
+            await self._tell_hooks(report_on(exchange, journal.known(message), failure))
 
     def _exchange(self, outcome: Outcome, failure: str) -> Exchange:
         journal, event, plan = self.journal, self.assignment.event, self.assignment.plan
-        if isinstance(event, Message):
-            lines = lines_of(event, journal, keep_partial=plan.keep_partial)
-        else:
-            lines = [Line("notice", f"({failure})")] if failure else []
+        lines = [Line("staff", event.text)] if isinstance(event, Handover) and event.text else []
+        if isinstance(event, Message | Outreach):
+            asked = event if isinstance(event, Message) else None
+            lines = lines_of(asked, journal, keep_partial=plan.keep_partial)
+        if failure and not isinstance(event, Message):
+            lines.append(Line("notice", f"({failure})"))
         sent = [each for reply in journal.progress.replies.values() for each in reply.sent]
         platform = self.driver.target.capabilities
         may_be_named = (platform.reports_sends or platform.quotes_by_id) and not journal.forgot
@@ -97,14 +116,29 @@ class TurnEnd:
             (*event.merged_ids, event.id) if isinstance(event, Message) else (),
         )
 
-    async def _new_memory(self, memory: Memory | None) -> Memory | None:
-        journal = self.journal
-        state = journal.handled.state if journal.handled else None
-        if state is None and journal.history_from is None:
-            return None
-        memory = memory or await self.store.read_memory()
-        history_from = "" if journal.forgot else journal.history_from or memory.history_from
-        return Memory(state or memory.state, history_from)
+    async def _left_behind(self, memory: Memory) -> tuple[list[Offer], Memory]:
+        journal, assignment = self.journal, self.assignment
+        memory = replace(
+            await hold_for_pause(
+                assignment.event, assignment.id, journal, memory, self.surroundings
+            ),
+            state=(journal.handled and journal.handled.state) or memory.state,
+            history_from="" if journal.forgot else journal.history_from or memory.history_from,
+        )
+        if (message := message_of(assignment.event)) is None:
+            return [], memory
+        writer = self.driver.delivery.writer
+        return offers_left(message, assignment.arrived_at, journal, writer, memory)
+
+    def _contact(self) -> Contact | None:
+        event, now = self.assignment.event, self.assignment.arrived_at
+        if isinstance(event, Message) and self.journal.verdict != "not_allowed":
+            return Contact(
+                event.address, event.sender, event.locale, min(event.sent_at or now, now)
+            )
+        if isinstance(event, Moved):
+            return Contact(event.address, "", "", now)
+        return event.contact if isinstance(event, Outreach) else None  # To keep it from expiring.
 
     async def _schedule_rewrite(self) -> None:
         event, later_id = self.assignment.event, f"rewrite/{self.assignment.id}"

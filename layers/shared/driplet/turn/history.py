@@ -7,14 +7,16 @@ until it passes its size, and then loses its older half at once.
 from collections.abc import Sequence
 from itertools import accumulate
 
-from driplet.turn.transcript import Exchange, Line, shortened
+from driplet.turn.transcript import Exchange, Line, in_words, shortened
 
 # The transcript keeps the whole result. Later turns rarely need more than this of it.
 _MAX_OLD_RESULT_CHARS = 4_000
 
 
 def lines_for_model(exchange: Exchange) -> list[Line]:
-    lines = (line for line in exchange.lines if exchange.in_history and line.role != "notice")
+    lines = (
+        in_words(each) for each in exchange.lines if exchange.in_history and each.role != "notice"
+    )
     return [shortened(line, _MAX_OLD_RESULT_CHARS) if line.tool_use else line for line in lines]
 
 

@@ -2,17 +2,20 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
+from driplet.chat.incoming import Message
 from driplet.chat.parts import Usage
 from driplet.delivery.progress import DeliveryRecord, Ended, Opened, Progress
 from driplet.delivery.stored_errors import StoredError
 from driplet.delivery.tracked_state import Changes
 
-Verdict = Literal["admitted", "not_allowed", "user_cap", "daily_cap"]
-# "ignored" had no handler, and "upkeep" answers the platform or a timer, not a user.
-Outcome = Literal["answered", "stopped", "failed", "refused", "capped", "ignored", "upkeep"]
+Verdict = Literal["admitted", "not_allowed", "user_cap", "daily_cap", "job_cap"]
+# "ignored" had no handler, "paused" was left to a person, and "upkeep" answers the platform.
+Outcome = Literal[
+    "answered", "stopped", "failed", "refused", "capped", "ignored", "paused", "upkeep"
+]
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,51 @@ class ToolUse:
     call_id: str
     tool: str
     arguments: str
+
+
+@dataclass(frozen=True)
+class Offer:
+    """One reply's buttons, kept until they are tapped."""
+
+    id: str
+    buttons: Mapping[str, str] = field(repr=False)
+    # When it was made, or else used.
+    at: float
+    # For a confirmation: what a Yes runs, and whose Yes counts.
+    call: ToolUse | None = None
+    asker: str = ""
+    # The message that used it, and what that chose.
+    used_by: str = ""
+    chosen: int | None = None
+
+
+@dataclass(frozen=True)
+class Tapped:
+    """The message chose this one of the buttons that the bot had offered."""
+
+    offer: Offer
+    position: int
+
+
+@dataclass(frozen=True)
+class ConfirmationWanted:
+    """The model asked for a tool that needs the user's Yes."""
+
+    call: ToolUse
+    question: str
+
+
+@dataclass(frozen=True)
+class ConfirmationSettled:
+    """How this message answers the question that its sender had been asked."""
+
+    call: ToolUse
+    answer: Literal["yes", "no", "other", "expired"]
+
+
+@dataclass(frozen=True)
+class PausedUntil:
+    at: float
 
 
 class ToolResult(NamedTuple):
@@ -133,6 +181,10 @@ Record = (
     | Judged
     | Learned
     | Obeyed
+    | Tapped
+    | ConfirmationWanted
+    | ConfirmationSettled
+    | PausedUntil
     | StepStarted
     | StepFinished
     | ModelRound
@@ -156,6 +208,10 @@ class Journal:
         self.verdict: Verdict | None = None
         self.learned: dict[str, Any] = {}
         self.obeyed: set[str] = set()
+        self.tapped: Tapped | None = None
+        self.wanted: ConfirmationWanted | None = None
+        self.settled: ConfirmationSettled | None = None
+        self.paused_until: float | None = None
         self.started: dict[str, StepStarted] = {}
         self.finished: dict[str, StepFinished] = {}
         self.rounds: dict[str, ModelRound] = {}
@@ -179,6 +235,14 @@ class Journal:
         steps = (step for step in list(self.started.values()) if not step.repeatable)
         return list(dict.fromkeys(step.tool_use.tool for step in steps if step.tool_use))
 
+    def known(self, message: Message) -> Message:
+        """With all that was found out about it after it arrived."""
+        message = replace(message, **self.learned)
+        if self.tapped is None:
+            return message
+        button, label = list(self.tapped.offer.buttons.items())[self.tapped.position]
+        return replace(message, button=button, text=label, kind="text", quoted="", quoted_id="")
+
     def record(self, record: Record) -> None:
         self._apply(record)
         self._unsaved.append(record)
@@ -199,6 +263,14 @@ class Journal:
                 self.learned |= fields
             case Obeyed(stop):
                 self.obeyed.add(stop)
+            case Tapped():
+                self.tapped = record
+            case ConfirmationWanted():
+                self.wanted = record
+            case ConfirmationSettled():
+                self.settled = record
+            case PausedUntil(at):
+                self.paused_until = at
             case StepStarted():
                 self.started[record.name] = record
                 if record.tool_use:

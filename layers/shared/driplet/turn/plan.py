@@ -10,13 +10,18 @@ from driplet.delivery.hooks import Hook
 from driplet.turn.access import TurnAccess
 from driplet.turn.report import AfterTurn
 
+Handler = Callable[[TurnAccess], Awaitable[object]]
+
 
 @dataclass(frozen=True)
 class Plan:
     """What a bot wants done about one event."""
 
     # None if nobody is to answer it.
-    handler: Callable[[TurnAccess], Awaitable[object]] | None = None
+    handler: Handler | None = None
+    # In its place, if the message turns out to choose one of the bot's buttons.
+    tap_handler: Handler | None = None
+    while_paused: bool = False
     # Whether the turn enters the transcript, and whether a stopped answer enters the history.
     remember: bool = True
     keep_partial: bool = True

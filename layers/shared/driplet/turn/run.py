@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self, cast
 
-from driplet.chat.incoming import Message
+from driplet.chat.incoming import Handover, Message, Outreach, message_of
 from driplet.chat.target import KeepsDrafts, SentMessage, optional_methods
 from driplet.delivery.budget import Budget
 from driplet.delivery.driver import Driver
@@ -27,8 +27,9 @@ from driplet.text import Document, parse
 from driplet.turn.access import TurnAccess, open_replies
 from driplet.turn.completion import complete
 from driplet.turn.ending import TurnEnd
-from driplet.turn.journal import Attempted, Deferred, Handled, Journal, Judged, Obeyed
-from driplet.turn.plan import Assignment
+from driplet.turn.journal import Attempted, Deferred, Handled, Journal, Judged, Obeyed, PausedUntil
+from driplet.turn.offers import Objection, recognise, remove_used_buttons
+from driplet.turn.plan import Assignment, Handler
 from driplet.turn.store import Memory, Store, Surroundings
 from driplet.turn.supervision import Supervisor
 from driplet.turn.upkeep import keep_up
@@ -39,19 +40,32 @@ MAX_ATTEMPTS = 8
 # Counted from the message's arrival, so that the turns which queued in an outage end with it.
 OUTBOX_LIFETIME = 24 * 3600.0
 _LEAST_OUTBOX_SECONDS = 600.0
+# A reply that begins this close to the end of a platform's window may not make it.
+_WINDOW_MARGIN = 60.0
 
 
 class Turn:
     @classmethod
     async def open(cls, assignment: Assignment, store: Store, surroundings: Surroundings) -> Self:
-        records, previews = await store.read_journal()
+        (records, previews), memory = await asyncio.gather(
+            store.read_journal(), store.read_memory()
+        )
         journal = Journal(records, store.write_journal)
         for preview in previews:
             journal.progress.show(preview)
-        return cls(assignment, store, surroundings, journal)
+        outbox = journal.progress.outbox
+        for position, piece in enumerate(list(outbox)):
+            if piece.file:
+                outbox[position] = replace(piece, file=await store.read_file(piece.file))
+        return cls(assignment, store, surroundings, journal, memory)
 
     def __init__(
-        self, assignment: Assignment, store: Store, surroundings: Surroundings, journal: Journal
+        self,
+        assignment: Assignment,
+        store: Store,
+        surroundings: Surroundings,
+        journal: Journal,
+        memory: Memory,
     ) -> None:
         plan, target, address = assignment.plan, assignment.target, assignment.event.address
         self.journal = journal
@@ -59,7 +73,9 @@ class Turn:
         self._store = store
         self._surroundings = surroundings
         self._clock = surroundings.clock
-        self._memory: Memory | None = None
+        self._memory = memory
+        self._message = message_of(assignment.event)
+        self._taken_over = False
         self._metrics: defaultdict[str, float] = defaultdict(float)
         writer = Writer(
             target.capabilities,
@@ -70,6 +86,7 @@ class Turn:
             texts=plan.texts,
             has_hooks=bool(plan.before_send),
             redact=surroundings.redact,
+            outside_window=self._is_outside_window(),
         )
         # Once the state machine does the waiting, each wake-up makes one try.
         self._delivery = Delivery(writer, journal.record, 0 if journal.deferred else RETRIES)
@@ -90,6 +107,20 @@ class Turn:
         self._delivery.take_over(self._clock())
         if journal.obeyed:
             self.supervisor.wind_down()
+        # As it was when the turn began, so that a handler which runs again is not cut out.
+        self._paused = memory.paused_until > next(iter(journal.attempts), self._clock())
+        if self._paused and journal.paused_until != 0:
+            self._delivery.silence(True)
+
+    def make_way(self, request: str) -> None:
+        """A person has answered, so nothing more is sent. Only a job goes on with its work."""
+        if not self._taken_over:
+            self._taken_over = True
+            self._driver.post(self._delivery.silence, True)
+            if isinstance(self._assignment.event, Message):
+                self.stop(request)
+            else:
+                self._driver.stop(None)
 
     def stop(self, request: str, stream_id: int | None = None) -> None:
         """Obey a user's request, once: stop the stream that it names, or else whatever runs."""
@@ -120,55 +151,105 @@ class Turn:
             self._surroundings.emit(self._metrics)
 
     async def _advance(self, max_attempts: int) -> float:
-        journal, driver = self.journal, self._driver
+        journal, driver, plan = self.journal, self._driver, self._assignment.plan
         if journal.handled is None and journal.progress.refusal is None:
             journal.record(await self._handle(max_attempts))
         else:
             await driver.budget.refresh()
         handled = journal.handled or Handled("refused")
-        if isinstance(self._assignment.event, Message):
-            notice = "" if handled.outcome == "stopped" else self._assignment.plan.texts.cut_off
+        if self._message is not None:
+            notice = "" if handled.outcome in ("stopped", "paused") else plan.texts.cut_off
             driver.post(self._delivery.close, notice, self._clock())
-        if handled.notice and self._assignment.plan.tells_user and not journal.progress.refusal:
+        # Whoever asked for nothing is owed no apology.
+        asked = isinstance(self._assignment.event, Message)
+        tells = asked and (plan.tells_user or handled.outcome != "failed")
+        if handled.notice and tells and not journal.progress.refusal:
             await self._say(handled.notice)
         await driver.ask(driver.settle)
         return self._defer() if journal.progress.outbox else 0.0
 
     async def _handle(self, max_attempts: int) -> Handled:
-        journal, event, plan = self.journal, self._assignment.event, self._assignment.plan
-        attempts = len(journal.attempts)
+        journal, event, message = self.journal, self._assignment.event, self._message
+        attempts, texts = len(journal.attempts), self._assignment.plan.texts
         journal.record(Attempted(self._clock()))
-        await asyncio.gather(journal.flush(), self._driver.budget.refresh(), self._admit())
+        *_, objection = await asyncio.gather(
+            journal.flush(), self._driver.budget.refresh(), self._admit()
+        )
         if attempts >= max_attempts:
             return self._failed("the function kept stopping before the turn was done")
-        if not isinstance(event, Message):
+        if isinstance(event, Handover):
+            return self._hand_to_person(event)
+        if message is None:
             return await keep_up(event, journal, self._driver, self._store)
-        if plan.handler is None or self._memory is None:
+        if objection:
+            return Handled("ignored", notice=getattr(texts, objection, ""))
+        if self._is_left_to_person:
+            await complete(message, journal, self._store, self._surroundings)
+            return Handled("paused" if message.addressed else "ignored")
+        if (handler := self._handler) is None:
             return Handled("ignored")
+        if journal.verdict == "job_cap":
+            return Handled("failed", "this conversation has had as many jobs as one day allows")
         if journal.verdict in ("user_cap", "daily_cap"):
-            tell = await self._surroundings.may_tell_of_cap(event)
-            return Handled("capped", notice=getattr(plan.texts, journal.verdict) if tell else "")
+            tell = await self._surroundings.may_tell_of_cap(message)
+            return Handled("capped", notice=getattr(texts, journal.verdict) if tell else "")
         if journal.verdict == "not_allowed":
             return Handled("capped")
-        await complete(event, journal, self._store, self._surroundings)
+        if isinstance(event, Message):
+            remove_used_buttons(message, journal, self._delivery.writer)
+            self._driver.read_mail()
+            await complete(message, journal, self._store, self._surroundings)
         access = TurnAccess(
-            event, journal, self._driver, self._store, self._surroundings, self._memory
+            message, journal, self._driver, self._store, self._surroundings, self._memory
         )
-        return await self.supervisor.run(plan.handler, access)
+        handled = await self.supervisor.run(handler, access)
+        was_cut = self._taken_over and handled.outcome == "stopped"
+        return replace(handled, outcome="paused") if was_cut else handled
 
-    async def _admit(self) -> None:
+    @property
+    def _handler(self) -> Handler | None:
+        plan = self._assignment.plan
+        return plan.tap_handler if self.journal.tapped else plan.handler
+
+    @property
+    def _is_left_to_person(self) -> bool:
+        runs_anyway = self._assignment.plan.while_paused and not self.journal.tapped
+        return (self._paused or self._taken_over) and not runs_anyway
+
+    async def _admit(self) -> Objection | None:
         """Only a turn that does work counts against the caps."""
-        event = self._assignment.event
-        if not isinstance(event, Message) or self._assignment.plan.handler is None:
-            return
-        if self.journal.verdict is not None:
-            self._memory = await self._store.read_memory()
-            return
-        admitting = self._surroundings.admit(event)
-        verdict, self._memory = await asyncio.gather(admitting, self._store.read_memory())
-        self.journal.record(Judged(verdict))
-        if verdict == "daily_cap":
-            self._count("DailyCapReached", 1)
+        event, journal, arrived_at = (
+            self._assignment.event,
+            self.journal,
+            self._assignment.arrived_at,
+        )
+        if isinstance(event, Message):
+            if objection := await recognise(event, arrived_at, self._memory, journal, self._store):
+                return objection
+            if self._handler and journal.verdict is None and not self._is_left_to_person:
+                journal.record(Judged(await self._surroundings.admit(event)))
+                if journal.verdict == "daily_cap":
+                    self._count("DailyCapReached", 1)
+        elif isinstance(event, Outreach) and event.job and journal.verdict is None:
+            admitted = await self._surroundings.admit_job()
+            journal.record(Judged("admitted" if admitted else "job_cap"))
+        return None
+
+    def _hand_to_person(self, event: Handover) -> Handled:
+        start = self._assignment.arrived_at
+        if event.seconds is None:  # A person's message never shortens a pause.
+            until = max(self._memory.paused_until, start + self._surroundings.pause_seconds)
+        else:
+            until = event.seconds and start + event.seconds
+        self.journal.record(PausedUntil(until))
+        return Handled("paused")
+
+    def _is_outside_window(self) -> bool:
+        event, window = self._assignment.event, self._assignment.target.capabilities.reply_window
+        if not (isinstance(event, Outreach) and event.contact and window):
+            return False
+        began = next(iter(self.journal.attempts), self._clock())
+        return began - event.contact.heard_at > window - _WINDOW_MARGIN
 
     async def _hand_over_at(self, deadline: float) -> float:
         """Stops between two calls, so that none has an unknown outcome.
@@ -192,9 +273,8 @@ class Turn:
         return revisions + len(self.journal.finished)
 
     def _failed(self, reason: str) -> Handled:
-        is_user = isinstance(self._assignment.event, Message)
         apology = self._assignment.plan.texts.apology(self.journal.tools_with_effect)
-        return Handled("failed", reason, apology if is_user else "")
+        return Handled("failed", reason, apology)
 
     async def _say(self, text: str) -> None:
         replies, _ = open_replies(self.journal, self._driver, TrackedState())
@@ -259,6 +339,9 @@ class _Safekeeping:
 
     async def save_previews(self, previews: Sequence[Preview]) -> None:
         await self.store.write_previews(previews)
+
+    async def expect_echo(self, text: str) -> None:
+        await self.store.expect_echo(text)
 
     async def find_report(self, tag: str) -> str | None:
         return await self.store.find_report(tag)

@@ -8,6 +8,7 @@ from copy import deepcopy
 from functools import partial
 from typing import Any
 
+from driplet.chat.storable import MAX_STEP_RESULT_CHARS, as_json
 from driplet.delivery.driver import Driver
 from driplet.delivery.fingerprints import (
     as_text,
@@ -20,7 +21,6 @@ from driplet.delivery.names import Names
 from driplet.delivery.stored_errors import revive, store_error
 from driplet.delivery.tracked_state import TrackedState
 from driplet.turn.journal import Journal, Record, StepFinished, StepStarted
-from driplet.turn.state import MAX_STEP_RESULT_CHARS, as_json
 
 
 class Interrupted(Exception):

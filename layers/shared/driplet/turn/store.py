@@ -1,17 +1,20 @@
 """What a turn needs from outside: a store, and its surroundings."""
 
 from collections.abc import AsyncGenerator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from driplet.chat.attachment import Attachment
-from driplet.chat.incoming import Event, Message
+from driplet.chat.file import FileRef
+from driplet.chat.incoming import Contact, Event, Message, Outreach
 from driplet.delivery.budget import LedgerStore
 from driplet.delivery.progress import Preview, Sent
 from driplet.llm import Model
 from driplet.turn.bot_loop import BotLoop
-from driplet.turn.journal import Outcome, Record, Verdict
+from driplet.turn.journal import Offer, Outcome, Record, Verdict
 from driplet.turn.transcript import Exchange
+
+CONFIRMATION_LIFETIME = 7 * 86_400
 
 
 class LeaseLost(BaseException):
@@ -26,6 +29,12 @@ class Memory:
     state: str = "{}"
     # The key of the exchange at which the history begins.
     history_from: str = ""
+    # The offer that a typed number would answer, and each sender's open confirmation.
+    listed: str = ""
+    confirming: Mapping[str, str] = field(default_factory=dict)
+    paused_until: float = 0.0
+    # The ids of the messages that wait for the pause to end.
+    held: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -34,8 +43,9 @@ class Filing:
 
     began: float
     exchange: Exchange | None
-    # None if the turn never read it.
-    memory: Memory | None
+    memory: Memory
+    contact: Contact | None = None
+    offers: Sequence[Offer] = ()
     # The reason for a failure record, and whether to keep the messages for a retry.
     failure: str = ""
     keep_messages: bool = False
@@ -56,12 +66,19 @@ class Store(Protocol):
     async def read_journal(self) -> tuple[Sequence[Record], Sequence[Preview]]: ...
 
     async def write_journal(self, records: Sequence[Record]) -> None:
-        """Add to the journal."""
+        """Add to the journal, after storing the bytes of any file that they queue."""
 
     async def write_previews(self, previews: Sequence[Preview]) -> None:
         """Replace the previews."""
 
     async def find_report(self, tag: str) -> str | None: ...
+
+    async def expect_echo(self, text: str) -> None: ...
+
+    async def read_file(self, ref: FileRef) -> FileRef:
+        """With its bytes, unless they have expired."""
+
+    async def read_offer(self, offer: str) -> Offer | None: ...
 
     async def find_sent(self, message_id: str) -> tuple[Sent, int] | None:
         """An earlier turn's message, and how often it has been sent again."""
@@ -90,6 +107,10 @@ class Surroundings(Protocol):
     @property
     def max_tokens(self) -> int: ...
 
+    @property
+    def pause_seconds(self) -> float:
+        """How long the bot keeps silent after a person has answered."""
+
     def clock(self) -> float: ...
 
     def model(self) -> Model: ...
@@ -104,6 +125,9 @@ class Surroundings(Protocol):
     async def admit(self, message: Message) -> Verdict:
         """Count a turn that is about to do work."""
 
+    async def admit_job(self) -> bool:
+        """Count a job. False past the cap that ends a loop of timers."""
+
     async def may_tell_of_cap(self, message: Message) -> bool: ...
 
     async def complete(self, message: Message, last_known: str) -> Message:
@@ -117,6 +141,12 @@ class Surroundings(Protocol):
 
     async def schedule(self, event: Event, delay: float) -> None:
         """Have it take a turn later. Scheduling the same one again does nothing."""
+
+    async def hasten(self, id: str) -> None:
+        """Make this conversation's scheduled event due now."""
+
+    async def send(self, outreach: Outreach) -> None:
+        """Schedule it for now, with its files, or raise `UnknownConversation` or `FileRefused`."""
 
     async def delivered(self, outcome: Outcome, *, erased: bool) -> None:
         """The turn has said all that it will. `erased` if it made the bot forget the rest."""

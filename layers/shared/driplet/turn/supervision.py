@@ -5,12 +5,12 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from driplet.chat.errors import Refused
+from driplet.chat.errors import OutsideWindow, Refused
+from driplet.chat.storable import MAX_STATE_CHARS, NotStorable, as_json
 from driplet.delivery.driver import Driver
 from driplet.delivery.racing import first_of
 from driplet.turn.access import TurnAccess
 from driplet.turn.journal import Handled, Outcome
-from driplet.turn.state import MAX_STATE_CHARS, NotStorable, as_json
 
 logger = logging.getLogger(__name__)
 
@@ -65,6 +65,10 @@ class Supervisor:
             self.error = error
             if isinstance(error, Refused) and turn.journal.progress.refusal:
                 return _cut_short("refused", turn)
+            if isinstance(error, OutsideWindow):
+                return Handled(
+                    "failed", f"not sent: {error}", state=_cut_short("failed", turn).state
+                )
             logger.exception("The handler failed")
             await turn.replies.join()
             reason = f"the handler raised {type(error).__name__}"

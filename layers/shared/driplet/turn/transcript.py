@@ -3,8 +3,10 @@
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
+from driplet.chat.buttons import Button, numbered
+from driplet.chat.file import FileRef
 from driplet.chat.incoming import Message
 from driplet.chat.parts import Usage
 from driplet.chat.wording import forward, lines, note, one_line, quotation
@@ -27,11 +29,15 @@ _MARKDOWN = Layout("markdown", sys.maxsize)
 @dataclass(frozen=True)
 class Line:
     # A "notice" was shown to the user, or happened to the turn, but is kept from the model.
-    role: Literal["user", "assistant", "tool", "notice"]
+    # "staff" is a person who answered in the bot's place.
+    role: Literal["user", "assistant", "tool", "notice", "staff"]
     # For a tool, its result.
     text: str
     tool_use: ToolUse | None = None
     is_error: bool = False
+    # What the bot sent with it. The buttons are as the chat shows them, with short ids.
+    files: Sequence[FileRef] = ()
+    buttons: Sequence[Button] = ()
 
 
 @dataclass(frozen=True)
@@ -65,14 +71,14 @@ def as_question(message: Message) -> str:
     if message.forwarded_from:
         words = forward(message.forwarded_from, words)
     text = " ".join(filter(None, (marks, words)))
-    if message.in_group:
+    if message.in_group and (text or message.sender_name):
         text = f"{one_line(message.sender_name) or 'Someone'}: {text}"
     quoted = quotation(message.quoted[:_MAX_QUOTED_CHARS])
     return "\n\n".join(filter(None, (quoted, message.details, text)))
 
 
-def lines_of(message: Message, journal: Journal, *, keep_partial: bool) -> list[Line]:
-    message = replace(message, **journal.learned)
+def lines_of(asked: Message | None, journal: Journal, *, keep_partial: bool) -> list[Line]:
+    """`asked` is None for a turn that the bot started."""
     answer: list[Line] = []
     for entry in journal.timeline:
         if isinstance(entry, StepStarted):
@@ -80,8 +86,10 @@ def lines_of(message: Message, journal: Journal, *, keep_partial: bool) -> list[
             result = ToolResult(*finished.value) if finished else ToolResult(UNKNOWN_OUTCOME, True)
             answer.append(Line("tool", result.text, entry.tool_use, result.is_error))
         else:
-            answer += (line for line in _shown(journal.progress, entry, keep_partial) if line.text)
-    return [Line("user", as_question(message)), *answer] if journal.keeps_question else []
+            shown = _shown(journal.progress, entry, keep_partial)
+            answer += (line for line in shown if line.text or line.files or line.buttons)
+    question = [Line("user", as_question(journal.known(asked)))] if asked else []
+    return [*question, *answer] if journal.keeps_question else []
 
 
 def belongs_in_history(said: Sequence[Line], journal: Journal, outcome: Outcome) -> bool:
@@ -89,7 +97,7 @@ def belongs_in_history(said: Sequence[Line], journal: Journal, outcome: Outcome)
     endings = [reply.ending for reply in journal.progress.replies.values() if reply.ending]
     shortfalls = {ending.shortfall.kind for ending in endings if ending.shortfall}
     roles = {line.role for line in said}
-    if "tool" in roles:
+    if "tool" in roles or outcome == "paused":
         return True
     if outcome == "capped" or "refusal" in shortfalls:
         return False
@@ -102,14 +110,30 @@ def _shown(progress: Progress, name: str, keep_partial: bool) -> Iterator[Line]:
     if (ending := reply.ending) is None:
         return
     unwanted = ending.cancelled and not keep_partial
-    if ending.as_written and reply.sent and not (progress.refusal or progress.queued(name)):
-        text = "\n\n".join(filter(None, (ending.body.strip(), ending.status)))
-        yield Line("notice" if unwanted else "assistant", text)
+    extras: dict[str, Any] = {"files": tuple(reply.files), "buttons": tuple(reply.buttons)}
+    is_out = not (progress.refusal or progress.queued(name) or reply.withheld)
+    if not reply.sent:
+        yield Line("assistant", "", **extras)
+    elif ending.as_written and is_out:
+        listed = "" if reply.buttons else numbered(ending.extras.buttons.values())
+        text = "\n\n".join(filter(None, (ending.body.strip(), ending.status, listed)))
+        yield Line("notice" if unwanted else "assistant", text, **extras)
         yield Line("notice", ending.footer.removesuffix(ending.status).strip())
-    elif reply.sent:
+    else:
         text = _MARKDOWN.write(Document.join(sent.document for sent in reply.sent)).text
         said_nothing = not (ending.body.strip() or ending.status)
-        yield Line("notice" if unwanted or said_nothing else "assistant", text)
+        yield Line("notice" if unwanted or said_nothing else "assistant", text, **extras)
+
+
+def in_words(line: Line) -> Line:
+    """As a model reads it, which knows only the user's and its own role, and only text."""
+    if line.role == "staff":
+        return Line("assistant", lines([note("a colleague answered in your place"), line.text]))
+    if not (line.files or line.buttons):
+        return line
+    sent = [note("file sent", file.name) for file in line.files]
+    offered = [note("buttons", *(each.label for each in line.buttons))] if line.buttons else []
+    return Line(line.role, lines([line.text, *sent, *offered]))
 
 
 def shortened(line: Line, most: int) -> Line:

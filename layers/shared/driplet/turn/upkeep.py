@@ -1,6 +1,6 @@
 """Turns that no handler takes part in."""
 
-from driplet.chat.incoming import Handover, Moved, Rewrite, Undelivered
+from driplet.chat.incoming import Event, Moved, Rewrite, Undelivered
 from driplet.delivery.driver import Driver
 from driplet.delivery.progress import Piece, Queued
 from driplet.delivery.rewrites import rewrite_pieces
@@ -10,9 +10,7 @@ from driplet.turn.store import Store
 _MAX_RESENDS = 3
 
 
-async def keep_up(
-    event: Undelivered | Moved | Rewrite | Handover, journal: Journal, driver: Driver, store: Store
-) -> Handled:
+async def keep_up(event: Event, journal: Journal, driver: Driver, store: Store) -> Handled:
     match event:
         case Undelivered():
             return await _take_report(event, journal, driver, store)

@@ -1,4 +1,4 @@
-"""`ctx.state` and a step's result as JSON, within their limits. No I/O."""
+"""`ctx.state`, a step's result and a job's data as JSON, within their limits. No I/O."""
 
 import json
 from typing import Any

@@ -1,0 +1,79 @@
+"""Turns that a turn starts: timers, messages to other conversations, and what a pause held up."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from driplet.chat.incoming import Message, Outreach
+from driplet.chat.outreach_checks import MAX_SEND_CHARS
+from driplet.chat.parts import Extras
+from driplet.delivery.driver import Driver
+from driplet.delivery.fingerprints import as_text, digest, without_fresh_values
+from driplet.delivery.names import Names
+from driplet.turn.journal import Journal
+from driplet.turn.store import Memory, Surroundings
+
+MAX_PER_TURN = 1_000
+_MOST_HELD = 200
+
+
+class Starter:
+    """Its ids are the same when a handler runs again, and an id is scheduled only once."""
+
+    def __init__(
+        self, message: Message, driver: Driver, names: Names, surroundings: Surroundings
+    ) -> None:
+        self._message = message
+        self._driver = driver
+        self._names = names
+        self._surroundings = surroundings
+        self._started = 0
+
+    async def later(self, job: str, seconds: float, data: object) -> None:
+        message, id = self._message, self._id(job, data)
+        timer = Outreach(message.conversation, id, job, data, sender=message.sender)
+        await self._driver.ask(partial(self._surroundings.schedule, timer, seconds))
+
+    async def send(self, conversation: str, text: str, extras: Extras) -> None:
+        id = self._id(conversation, text, extras.buttons, [file.name for file in extras.files])
+        outreach = Outreach(conversation, id, text=text, extras=extras)
+        await self._driver.ask(partial(self._surroundings.send, outreach))
+
+    def _id(self, *facts: object) -> str:
+        self._started += 1
+        if self._started > MAX_PER_TURN:
+            raise ValueError(f"one turn can start {MAX_PER_TURN:,} others; let a job do the rest")
+        name = self._names.take(digest(without_fresh_values(as_text(facts))))
+        return f"{self._driver.delivery.writer.turn_id}/{name}"
+
+
+async def hold_for_pause(
+    event: object, turn: str, journal: Journal, before: Memory, surroundings: Surroundings
+) -> Memory:
+    """What the bot had to say by itself goes out once the pause is over, however that ends."""
+    until = before.paused_until if journal.paused_until is None else journal.paused_until
+    wait = max(0.0, until - surroundings.clock())
+    held = list(before.held) if wait and until >= before.paused_until else []
+    for id in before.held if until < before.paused_until else ():
+        await surroundings.hasten(id)
+    for each in _withheld(event, turn, journal) if isinstance(event, Outreach) else ():
+        # A second apart, because timers that are due together run in any order.
+        await surroundings.schedule(each, wait and wait + len(held))
+        held += [each.id] if wait and each.id not in held else []
+    return replace(before, paused_until=until if wait else 0.0, held=tuple(held[-_MOST_HELD:]))
+
+
+def _withheld(event: Outreach, turn: str, journal: Journal) -> Iterator[Outreach]:
+    for name, reply in journal.progress.replies.items():
+        ending = reply.ending
+        if ending and reply.withheld and not (reply.sent or ending.cancelled or ending.shortfall):
+            text = "\n\n".join(filter(None, (ending.body, ending.status)))
+            starts = range(0, len(text) or 1, MAX_SEND_CHARS)
+            for start in starts:
+                is_last = start == starts[-1]
+                yield Outreach(
+                    event.conversation,
+                    f"{turn}/{name}/{start}",
+                    text=text[start : start + MAX_SEND_CHARS],
+                    extras=ending.extras if is_last else Extras(format=ending.extras.format),
+                )
