@@ -4,6 +4,7 @@ Reading: feed → blocks (lines) → paragraph → inline (within a line) → re
 Writing: layout → markup with one of the dialects, or telegram.
 """
 
+from driplet.text.appending import write_lasting_start
 from driplet.text.cutting import (
     find_chunk_end,
     find_split_point,
@@ -30,4 +31,5 @@ __all__ = [
     "parse",
     "split_document",
     "split_message",
+    "write_lasting_start",
 ]

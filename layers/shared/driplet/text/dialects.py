@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from driplet.text.shielding import MARKERS
 
@@ -18,6 +18,10 @@ _MARKDOWN_SPECIAL = re.compile(
     rf"[*`\[\]~]|\\(?![A-Za-z0-9])|{_LONE_UNDERSCORE}|<(?! )|{_ENTITY_START}|!\Z"
 )
 _DISCORD_UNSAFE_IN_ADDRESS = re.compile(r"[*\\|\[\]]|[_~]\Z")
+_SLACK_MENTION_START = re.compile(
+    r"<(?=[@#][A-Z]|!(?:channel|everyone|group|here|subteam))"
+    r"|(?<![^\W_])@(?=(?:channel|everyone|here)(?![^\W_]))"
+)
 _PARENTHESES = re.compile(r"(\([^()]*\))|[()]")
 
 
@@ -47,6 +51,17 @@ def _slack_address(address: str, following: str) -> str:
 
 def _slack_entities(text: str) -> str:
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def without_slack_mentions(text: str) -> str:
+    """For places that have no escapes, and where Slack does not say whether a mention is live."""
+    return _SLACK_MENTION_START.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", text)
+
+
+def _slack_markdown_text(text: str) -> str:
+    """Slack looks for its own `<…>` references in Markdown too, and only an entity stops that."""
+    escaped = _MARKDOWN_SPECIAL.sub(lambda m: "&lt;" if m[0] == "<" else "\\" + m[0], text)
+    return without_slack_mentions(escaped)
 
 
 def _longest_backticks(text: str) -> int:
@@ -106,22 +121,23 @@ class Dialect:
 
 
 _DOUBLED = {"bold": "**", "italic": "*", "strike": "~~"}
+_MARKDOWN = Dialect(
+    _DOUBLED,
+    _backslashed(_MARKDOWN_SPECIAL),
+    _commonmark_code,
+    _commonmark_pre,
+    _commonmark_link,
+    _autolink(_MARKDOWN_SPECIAL, _MARKDOWN_SPECIAL),
+    deepest_heading=6,
+    nested_quotes=True,
+    escapes_blocks=True,
+    commonmark=True,
+)
 
 DIALECTS = {
     # A price that is struck out must not look like the one that holds.
     "plain": Dialect({"strike": "~"}, nested_quotes=True),
-    "markdown": Dialect(
-        _DOUBLED,
-        _backslashed(_MARKDOWN_SPECIAL),
-        _commonmark_code,
-        _commonmark_pre,
-        _commonmark_link,
-        _autolink(_MARKDOWN_SPECIAL, _MARKDOWN_SPECIAL),
-        deepest_heading=6,
-        nested_quotes=True,
-        escapes_blocks=True,
-        commonmark=True,
-    ),
+    "markdown": _MARKDOWN,
     "discord": Dialect(
         _DOUBLED,
         _backslashed(_DISCORD_SPECIAL),
@@ -144,5 +160,11 @@ DIALECTS = {
         _slack_address,
         shields=True,
         word_gap=_ZERO_WIDTH_SPACE,
+    ),
+    "slack_markdown": replace(
+        _MARKDOWN,
+        escape=_slack_markdown_text,
+        code=lambda code: _commonmark_code(without_slack_mentions(code)),
+        pre=lambda code, language: _commonmark_pre(without_slack_mentions(code), language),
     ),
 }

@@ -2,6 +2,7 @@
 
 import sys
 from collections import deque
+from dataclasses import replace
 
 from driplet.text.blocks import Blocks
 from driplet.text.builder import Builder
@@ -12,6 +13,8 @@ from driplet.text.references import References
 
 MAX_REPLY_CHARS = 250_000
 _STEP = 2048  # characters parsed between two looks at the limit
+# Ends a sentence, with no space that would break off a link.
+_MORE_PROSE = "x。x"
 
 
 class Feed:
@@ -43,6 +46,20 @@ class Feed:
             length = sys.maxsize if limit is None else limit + 2 * LONGEST_GRAPHEME
             self._cache = limit, self._read(length)
         return self._cache[1]
+
+    def likely(self, limit: int | None = None) -> Document:
+        """As `pending`, with all that counts as settled which more prose would settle.
+
+        Only a rare turn of the text alters that part, such as a line of `=` under it.
+        """
+        pending = self.pending(limit)
+        if not self._blocks or self._fragments or self._finished:
+            return pending
+        probe = self._blocks.fork()
+        probe.read(_MORE_PROSE)
+        text, _ = probe.out.builder.head(len(pending.text))
+        differing = (n for n in range(pending.settled, len(text)) if text[n] != pending.text[n])
+        return replace(pending, settled=next(differing, len(text)))
 
     def take(self, length: int) -> Document:
         """Removes and returns the first characters of the pending text, which must be settled."""

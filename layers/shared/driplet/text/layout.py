@@ -11,7 +11,15 @@ from driplet.text.document import Document, Span
 from driplet.text.markup import write_markup
 
 Format = Literal[
-    "plain", "markdown", "source", "telegram", "telegram_rich", "whatsapp", "discord", "slack"
+    "plain",
+    "markdown",
+    "source",
+    "telegram",
+    "telegram_rich",
+    "whatsapp",
+    "discord",
+    "slack",
+    "slack_markdown",
 ]
 Unit = Literal["codepoints", "utf16"]
 
@@ -49,7 +57,7 @@ class Layout:
             if self._load(self._write(first, cursor)) > 1:
                 bare = Document(document.with_links_shown().text)
                 # Slack's escapes stay whatever they cost, or the text could ping.
-                slack = self.format == "slack"
+                slack = self.format in ("slack", "slack_markdown")
                 return self._write(bare, cursor) if slack else Written(bare.text + cursor)
         return written
 

@@ -23,6 +23,7 @@ from .records import Choice, Json, Message, Refusal, Task
 
 MAX_MARKDOWN = 12_000
 _TASK_STATES = ("pending", "in_progress", "complete", "error")
+_ADDRESS = r"https?://[^\s<>]+"
 _BARE_PING = r"(?<![\w<])@\w+"
 _BARE_BROADCAST = r"(?<![\w<])@(?:channel|here|everyone)\b"
 _PING = r"<(?:@[UW]\w+|!(?:channel|here|everyone|subteam\^\w+))(?:\|[^<>]*)?>"
@@ -87,9 +88,8 @@ class Blocks:
                     self._section(text)
                 case {"type": "markdown", "text": str(text)}:
                     self._show(_read_markdown(text).runs)
-                    self.pings += (
-                        re.findall(f"{_PING}|{_BARE_BROADCAST}", text) * self.markdown_pings
-                    )
+                    found = re.findall(rf"{_ADDRESS}|({_PING}|{_BARE_BROADCAST})", text)
+                    self.pings += [ping for ping in found if ping and self.markdown_pings]
                 case {"type": "actions", "elements": list(elements)}:
                     self._actions(elements)
                 case {"type": "task_card"}:
