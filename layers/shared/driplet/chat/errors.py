@@ -18,10 +18,14 @@ class SendError(Exception):
 
 
 class RateLimited(SendError):
-    """The platform wants no call to this chat for `retry_after` seconds."""
+    """The platform wants no call to this chat for `retry_after` seconds.
 
-    def __init__(self, retry_after: float | str) -> None:
+    With `only_this_kind`, calls of other kinds may go on.
+    """
+
+    def __init__(self, retry_after: float | str, *, only_this_kind: bool = False) -> None:
         super().__init__(retry_after)
+        self.only_this_kind = only_this_kind
         self.retry_after = float(retry_after)  # It may come straight from a header.
 
     def __str__(self) -> str:

@@ -243,7 +243,9 @@ class Driver:
             # The text is stored before it is sent, so that a crash can repeat it but never
             # change it or take it back.
             slot, _ = await asyncio.gather(
-                self.budget.take(call.slot, call.rank, call.stream_id, call.added),
+                self.budget.take(
+                    call.slot, call.rank, call.stream_id, call.added, call.finished_by
+                ),
                 self._save_before(call),
             )
             if not isinstance(slot, Stamp):
@@ -274,7 +276,7 @@ class Driver:
             budget.answered(slot)
             if isinstance(error, RateLimited):
                 self.count("RateLimits", 1)
-                await budget.pause(error.retry_after)
+                await budget.pause(error.retry_after, call.slot if error.only_this_kind else None)
             self._count_repeat(repeats and may_have_landed(error))
             _log_failure(call, error)
             remedy = self.delivery.failed(call, error, started, budget.clock(), budget.ledger)

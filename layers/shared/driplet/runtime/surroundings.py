@@ -171,7 +171,6 @@ class Deployed:
         own = await self.lease.insist(partial(counts.add, user_of(message), own_cap))
         if own is None:
             return "user_cap"
-        if own > max(1, own_cap * _LIGHT_USE):
-            day_cap -= int(day_cap * _RESERVED_SHARE)
-        admitted = await self.lease.insist(partial(counts.add, "all", day_cap))
-        return "daily_cap" if admitted is None else "admitted"
+        reserved = int(day_cap * _RESERVED_SHARE) if own > max(1, own_cap * _LIGHT_USE) else 0
+        admitted = await self.lease.insist(partial(counts.add_to_total, day_cap, reserved))
+        return "admitted" if admitted else "daily_cap"
