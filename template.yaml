@@ -28,6 +28,11 @@ Parameters:
     Default: 200
     MinValue: 1
     Description: Past this rate the API answers 429.
+  KeepWarm:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: Whether to call the webhook and the worker every 5 minutes, against cold starts.
   LogDays:
     Type: Number
     Default: 30
@@ -51,6 +56,7 @@ Rules:
 Conditions:
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
   UsesBedrock: !Not [!Equals [!Ref BedrockModel, ""]]
+  KeepsWarm: !Equals [!Ref KeepWarm, "true"]
   HasWebChat: !Equals [!Ref WebChat, "true"]
 
 Globals:
@@ -132,6 +138,12 @@ Resources:
         Health:
           Type: HttpApi
           Properties: {ApiId: !Ref Api, Method: GET, Path: /health}
+        Warm:
+          Type: Schedule
+          Properties:
+            Schedule: rate(5 minutes)
+            Input: '{"warm": true}'
+            State: !If [KeepsWarm, ENABLED, DISABLED]
 
   StateMachine:
     Type: AWS::Serverless::StateMachine
@@ -154,6 +166,13 @@ Resources:
       Role: !GetAtt WorkerRole.Arn
       MemorySize: 512
       Timeout: 900
+      Events:
+        Warm:
+          Type: Schedule
+          Properties:
+            Schedule: rate(5 minutes)
+            Input: '{"warm": true}'
+            State: !If [KeepsWarm, ENABLED, DISABLED]
 
   ChatFunction:
     Type: AWS::Serverless::Function
@@ -306,6 +325,15 @@ Resources:
         Statement:
           - {Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}
       ManagedPolicyArns: [!Ref FunctionPolicy, !Ref BotPolicy]
+      Policies:
+        - PolicyName: ReadConcurrency
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              # For the account's concurrency. The action takes no narrower resource.
+              - Effect: Allow
+                Action: [lambda:GetAccountSettings]
+                Resource: ["*"]
 
   ChatRole:
     Type: AWS::IAM::Role

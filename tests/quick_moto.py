@@ -5,6 +5,7 @@ moto still validates and evaluates every call. test_quick_moto.py compares the t
 
 import base64
 import json
+import threading
 from collections import deque
 from functools import cache
 
@@ -14,7 +15,12 @@ from moto.core.exceptions import JsonRESTError
 from moto.core.models import DEFAULT_ACCOUNT_ID
 from moto.dynamodb.comparisons import ConditionExpressionParser
 from moto.dynamodb.models.utilities import dynamo_json_dump
-from moto.dynamodb.parsing.ast_nodes import DepthFirstTraverser, Node
+from moto.dynamodb.parsing.ast_nodes import (
+    DepthFirstTraverser,
+    Expression,
+    Node,
+    UpdateExpressionFunction,
+)
 from moto.dynamodb.parsing.expressions import UpdateExpressionParser
 from moto.dynamodb.responses import DynamoHandler
 
@@ -49,12 +55,35 @@ def _with_bytes(value):
 
 
 _lex = ConditionExpressionParser._lex_condition_expression
-_find_clauses = Node.find_clauses
+_parse = ConditionExpressionParser.parse
+_is = cache(issubclass)
+_last = threading.local()
 
 
 @cache
 def _tokens(condition):
     return tuple(_lex(ConditionExpressionParser(condition, None, None)))
+
+
+def _parse_once(parser):
+    """moto parses each write's condition to check it, and again to evaluate it."""
+    last = getattr(_last, "parser", None)
+    given = ("condition_expression", "expression_attribute_names", "expression_attribute_values")
+    if last and all(getattr(last, name) is getattr(parser, name) for name in given):
+        vars(parser).update(vars(last))
+    else:
+        parser.parsed, _last.parser = _parse(parser), parser
+    return parser.parsed
+
+
+def _find_clauses(node, kinds):
+    found = []
+    for child in node.children or ():
+        if type(child) in kinds:
+            found.append(child)
+        elif _is(type(child), (Expression, UpdateExpressionFunction)):
+            found += _find_clauses(child, kinds)
+    return found
 
 
 @cache
@@ -76,9 +105,6 @@ def _copy_tree(node, memo=None, parent=None):
             for child in node.children
         ]
     return copy
-
-
-_is = cache(issubclass)
 
 
 def _traverse(traverser, root):
@@ -105,6 +131,8 @@ ConditionExpressionParser._lex_condition_expression = lambda parser: deque(
     _tokens(parser.condition_expression)
 )
 UpdateExpressionParser.make = staticmethod(_parsed_update)
+ConditionExpressionParser.parse = _parse_once
+Node.find_clauses = _find_clauses
 Node.__deepcopy__ = _copy_tree
 DepthFirstTraverser.traverse = _traverse
 moto.core.responses.method_names_from_class = cache(moto.core.responses.method_names_from_class)

@@ -9,6 +9,7 @@ import secrets
 import time
 from collections import Counter
 from functools import cache
+from types import SimpleNamespace
 
 import boto3
 import httpx
@@ -101,6 +102,7 @@ class Instance(Services):
         self.dead = False
         self.table = Table(world.table_name, self._call_table, world.clock)
         self.files = FileBucket("files", self._call_bucket)
+        self.account_limit = SimpleNamespace(get=world.account_limit)
         self.bot_loop = BotLoop(threaded=False)
         self._http = httpx.AsyncClient(transport=_Network(self))
 
@@ -189,6 +191,9 @@ class World:
     @property
     def now(self):
         return self.clock() - self.started
+
+    async def account_limit(self):
+        return self.concurrency
 
     def chat(self, name="telegram", **options):
         """`name` is a platform, or "group" for a Telegram group."""

@@ -43,6 +43,10 @@ async def broken(ctx):
 """
 ARN = "arn:aws:{}:us-east-1:123456789012:{}"
 TURNS_A_DAY = 10
+ACCOUNT_SETTINGS = (
+    SimpleNamespace(status_code=200),
+    {"AccountLimit": {"UnreservedConcurrentExecutions": 1000}},
+)
 draft_refused = threading.Event()
 
 
@@ -73,7 +77,7 @@ def record_calls(patch, calls):
         files = (Path(frame.filename) for frame in inspect.stack(0))
         self.function = next(FUNCTIONS[f.stem] for f in files if f.parent == ROOT / "functions")
         reads = Resolved({"WebChat": "true"}).variables(self.function).get("DRIPLET_READS", "")
-        create(self, os.environ | {"DRIPLET_READS": reads})
+        create(self, os.environ | {"DRIPLET_READS": reads, "MAX_REPLIES_AT_ONCE": ""})
 
     def aws_client(self, service):
         def note(params, model, **_):
@@ -84,6 +88,7 @@ def record_calls(patch, calls):
 
         client = make_client(self, service)
         client.meta.events.register("provide-client-params", note)
+        client.meta.events.register("before-call.lambda", lambda **_: ACCOUNT_SETTINGS)
         return client
 
     patch.setattr(Services, "__init__", init)
@@ -94,6 +99,8 @@ def resources_of(service, params):
     if service == "dynamodb":
         [table] = params.get("RequestItems") or [params["TableName"]]
         return [ARN.format(service, f"table/{table}")]
+    if service == "lambda":
+        return ["*"]
     if service == "ssm":
         paths = params.get("Names") or [params["Path"]]
         return [ARN.format(service, f"parameter{path}") for path in paths]
@@ -111,6 +118,8 @@ def exercise(stack, output):
     def emitted(metric, times=1):
         eventually(lambda: output.getvalue().count(f'"{metric}":') >= times)
 
+    for name, function in (("WebhookFunction", stack.webhook), ("WorkerFunction", stack.worker)):
+        function(json.loads(Resolved().properties(name)["Events"]["Warm"]["Properties"]["Input"]))
     chat = say("a private question", RefuseDrafts(), "draft")
     doubted = say("a private question", DropConnection(), None, "discord")
     eventually(lambda: chat.messages and doubted.messages)
@@ -125,6 +134,9 @@ def exercise(stack, output):
     say("/reset", chat=chat)
     say("/stop", chat=chat)
 
+    # The web chat, too, has to ask Lambda for the limit.
+    account = {"pk": {"S": "account"}, "sk": {"S": "concurrency"}}
+    stack.aws.client("dynamodb").delete_item(TableName=stack.aws.name, Key=account)
     claims = {"sub": "visitor", "exp": time.time() + 600}
     key = jwt.Key.load(stack.settings["WEB_TOKEN_SECRET"], "HS256")
     headers = {"authorization": f"Bearer {jwt.encode(claims, key)}"}

@@ -29,7 +29,7 @@ def test_it_asks_for_each_setting_that_its_code_reads_and_may_read_no_other_secr
     package = ROOT / "layers/shared/driplet"
     files = [*package.glob("channels/**/*.py"), *package.glob("runtime/*.py")]
     source = "".join(path.read_text("utf-8") for path in files)
-    for_turns = re.compile("(LLM|STT|WEB|MAX_TURNS|HISTORY)_")
+    for_turns = re.compile("(LLM|STT|WEB|MAX|HISTORY)_")
     read = {name for name in setting_names() if f'"{name}"' in source and not for_turns.match(name)}
     asked = set(TEMPLATE.variables(WEBHOOK)["DRIPLET_READS"].split())
     assert read - asked == set()

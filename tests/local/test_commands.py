@@ -58,6 +58,7 @@ def telegram():
         thread.join()
 
 
+@pytest.mark.slow
 def test_dev_polls_with_only_a_token_and_finishes_its_reply_on_sigterm(driplet, telegram, tmp_path):
     sim, url = telegram
     token = sim.credentials["TELEGRAM_BOT_TOKEN"]

@@ -165,6 +165,9 @@ async def test_a_long_answer_keeps_its_lease():
 
 
 async def test_a_stale_worker_writes_and_sends_nothing_more():
+    def outside_slots():
+        return [item for item in world.items() if item["sk"]["S"] != "slots"]
+
     world = World(script=continuing(words(30), per_second=3))
     chat = world.chat("group")
     await world.say(chat, "hello")
@@ -174,9 +177,9 @@ async def test_a_stale_worker_writes_and_sends_nothing_more():
     usurper.table.clock = lambda: world.clock() + LEASE_SECONDS
     await acquire(usurper.table, conversation, "another")
     await asyncio.sleep(0.5)
-    before = (chat.calls[:], world.items())
+    before = (chat.calls[:], outside_slots())
     await asyncio.sleep(20)
-    assert (chat.calls, world.items()) == before
+    assert (chat.calls, outside_slots()) == before
     assert world.model.requests[0].disconnected
     await world.settle()
     assert shown(chat) == [words(30)]

@@ -10,6 +10,7 @@ from driplet.channels.calls import read_json
 from driplet.cli.deployment import Deployment
 from driplet.cli.findings import Caution
 from driplet.cli.problem import Problem
+from driplet.runtime.concurrency import replies_at_once
 from driplet.runtime.webhook import ACCEPTED
 
 # A new account may have 10. AWS's usual limit is 1,000.
@@ -59,14 +60,14 @@ async def concurrency(deployment: Deployment) -> str:
         limits[resource] = own.get("ReservedConcurrentExecutions")
         if limits[resource] == 0:
             raise Problem(f"{resource} is switched off by a reserved concurrency of 0; remove it")
-    if None not in limits.values():
-        return f"{limits['WorkerFunction']} replies at once, as reserved"
+    if reserved := limits["WorkerFunction"]:
+        return f"the worker has {reserved} reserved; MAX_REPLIES_AT_ONCE lets it use them all"
     state = f"the account runs {shared} functions at once"
     mend = "ask for more 'Concurrent executions' of Lambda in Service Quotas"
     if shared < sum(limit is None for limit in limits.values()):
         raise Problem(f"{state}, too few for a webhook and a reply; {mend}")
     if shared < _ROOMY_CONCURRENCY:
-        raise Caution(f"{state}. Each reply holds one, and past that webhooks are refused; {mend}")
+        raise Caution(f"{state}, so replies past {replies_at_once(shared)} wait; {mend}")
     return state
 
 

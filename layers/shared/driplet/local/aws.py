@@ -70,6 +70,8 @@ class LocalAws:
             "DRIPLET_TABLE": self.name,
             "DRIPLET_BUCKET": self.name,
             "DRIPLET_STATE_MACHINE": self.state_machine,
+            # There is no Lambda to ask for its limit.
+            "MAX_REPLIES_AT_ONCE": "800",
         }
 
     def client(self, service: str) -> Any:

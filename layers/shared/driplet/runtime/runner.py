@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import random
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
@@ -65,13 +66,18 @@ async def run_job(services: Services, bot: Bot, job: Job) -> int:
     try:
         if is_timer:
             await services.inbox.release(job.conversation, key_of(entry))
-        lease = await take_lease(services, job.conversation, job.entry)
-        if isinstance(lease, Busy):
-            wait = max(lease.until - services.clock(), _patience(age))
-            return _whole(wait) if entry in lease.entries else 0
-        runner = Runner(services, bot, lease, job.seconds_left, give_up=job.give_up)
-        # A web instance that waits for its turn must be able to take the lease at once.
-        return await runner.answer_inbox(keep_others_out=not is_web)
+        async with services.slot() as slot:
+            lease = await take_lease(services, job.conversation, job.entry)
+            if isinstance(lease, Busy):
+                wait = max(lease.until - services.clock(), _patience(age))
+                return _whole(wait) if entry in lease.entries else 0
+            if not await slot.is_granted():
+                logger.info("Waiting for other replies to end")
+                await lease.release()
+                return _whole(random.uniform(0, _patience(age)))
+            runner = Runner(services, bot, lease, job.seconds_left, give_up=job.give_up)
+            # A web instance that waits for its turn must be able to take the lease at once.
+            return await runner.answer_inbox(keep_others_out=not is_web)
     except (StoreUnavailable, InboxFull) as error:
         logger.warning("Waiting for the table: %s", error)
         return _whole(_patience(age))

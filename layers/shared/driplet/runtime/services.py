@@ -23,11 +23,13 @@ from driplet.channels.registry import missing_settings, open_channel
 from driplet.chat.incoming import Event
 from driplet.delivery.budget import Clock
 from driplet.runtime import telemetry
+from driplet.runtime.concurrency import AccountLimit, replies_at_once
 from driplet.runtime.parameters import read_parameters, will_pass
 from driplet.runtime.settings import SettingError, Settings
 from driplet.store.archive import Archive
 from driplet.store.files import FileBucket
 from driplet.store.inbox import Inbox, InboxFull, key_of
+from driplet.store.slots import Slot
 from driplet.store.table import Table, Transport, threaded
 
 if TYPE_CHECKING:
@@ -98,6 +100,19 @@ class Services:
         from driplet.turn.bot_loop import BotLoop  # The webhook never loads it.
 
         return BotLoop(threaded=True)
+
+    @cached_property
+    def account_limit(self) -> AccountLimit:
+        return AccountLimit(self.table, lambda: self._lambda)
+
+    def slot(self) -> Slot:
+        """For whatever keeps a function running for as long as a reply takes."""
+
+        async def total() -> int:
+            chosen = self.settings.number("MAX_REPLIES_AT_ONCE")
+            return chosen or replies_at_once(await self.account_limit.get())
+
+        return Slot(self.table, total)
 
     def aws_client(self, service: str) -> Any:
         return self._session.client(service, config=_AWS)
@@ -210,6 +225,10 @@ class Services:
     @cached_property
     def _ssm(self) -> Any:
         return self.aws_client("ssm")
+
+    @cached_property
+    def _lambda(self) -> Any:
+        return self.aws_client("lambda")
 
     def _adopt(self, settings: Settings) -> None:
         self.settings = settings

@@ -11,6 +11,8 @@ NUMBERS = {
     "LLM_MAX_TOKENS": 8192,
     "MAX_TURNS_PER_USER": 200,
     "MAX_TURNS_PER_DAY": 10_000,
+    # With 0, the account's concurrency decides.
+    "MAX_REPLIES_AT_ONCE": 0,
     "HISTORY_DAYS": 90,
     "PAUSE_MINUTES": 60,
 }

@@ -5,6 +5,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
@@ -31,11 +32,13 @@ _ONLY_CHANCE_SECONDS = 3.0
 _ONLY_CHANCE_TRIES = 3
 
 
-def webhook_handler() -> Mangum:
+def webhook_handler() -> Callable[[Any, Any], Any]:
     services = start_services()
     services.settings.require("DRIPLET_STATE_MACHINE")
     services.step_functions  # noqa: B018
-    return Mangum(create_app(services), lifespan="off")
+    serve = Mangum(create_app(services), lifespan="off")
+    # The schedule's call only has to keep the instance alive. No request can add a key to an event.
+    return lambda event, context: None if "warm" in event else serve(event, context)
 
 
 def create_app(services: Services) -> FastAPI:

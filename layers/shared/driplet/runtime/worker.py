@@ -33,6 +33,9 @@ class Worker:
     def __call__(self, event: Mapping[str, Any], context: Any) -> Mapping[str, int | str]:
         if "self_check" in event:
             return self.runner.run(check_self(self._services, self._bot))
+        if "warm" in event:
+            self.runner.run(self._services.account_limit.renew())
+            return {"wait": 0}
         seconds_left = context.get_remaining_time_in_millis() / 1000
         return self.runner.run(self._work(event, seconds_left))
 
