@@ -19,9 +19,12 @@ class View:
 VIEWS = {
     "telegram": View("telegram", "Telegram", "a live draft, then one message"),
     "telegram-group": View("telegram", "Telegram group", "one message, edited", {"group": True}),
-    "whatsapp": View("whatsapp", "WhatsApp", "sentence-sized messages", has_staff=True),
-    "messenger": View("messenger", "Messenger", "sentence-sized messages", has_staff=True),
-    "instagram": View("instagram", "Instagram", "sentence-sized messages", has_staff=True),
+    "telegram-business": View(
+        "telegram", "Telegram business", "one message, edited", {"business": True}, has_staff=True
+    ),
+    "whatsapp": View("whatsapp", "WhatsApp", "short messages", has_staff=True),
+    "messenger": View("messenger", "Messenger", "short messages", has_staff=True),
+    "instagram": View("instagram", "Instagram", "short messages", has_staff=True),
     "discord": View("discord", "Discord", "one message, edited", {"group": True}),
     "slack": View("slack", "Slack", "edits in a thread", {"group": True}),
     "web": View("web", "Web", "every token, over SSE"),

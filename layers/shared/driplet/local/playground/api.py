@@ -133,7 +133,7 @@ class Playground:
             state = {
                 "run": self._run,
                 "bot": bot,
-                "clock": {"now": time.time(), "ahead": self._stack.clock.ahead},
+                "ahead": self._stack.clock.ahead,
                 "panes": panes,
                 "web_conversation": own.web_conversation,
                 "faults": own.faults(),

@@ -24,7 +24,15 @@ def drawn_message(message: Message) -> Json:
         "can_stop": message.stop_data is not None,
         "files": files,
         "buttons": [choice.label for choice in message.choices],
+        "menu": _menu_label(message.buttons) if message.choices else None,
+        "tasks": [{"title": task.title, "state": task.state} for task in message.tasks],
     }
+
+
+def _menu_label(buttons: Any) -> str | None:
+    """WhatsApp keeps a list's rows behind one button."""
+    is_list = isinstance(buttons, dict) and buttons.get("type") == "list"
+    return buttons["action"]["button"] if is_list else None
 
 
 def drawn_call(call: Call) -> Json:

@@ -123,6 +123,7 @@ class Pane:
             "draft": draft and drawn_message(draft),
             # Some apps have no call that ends typing. Discord's is a message, which would stay.
             "typing": chat.typing and (busy or chat.sim.name == "discord"),
+            "can_stop": chat.can_stop,
             "busy": busy,
             "calls": self._timeline(),
         }

@@ -135,5 +135,6 @@ class PlatformChat(RemoteChat):
             return f"{self._room}/{self._view}/file?{query}"
 
         files = [self._save(file["name"], url(n)) for n, file in enumerate(message["files"])]
+        tasks = [(task["title"], task["state"].replace("_", " ")) for task in message["tasks"]]
         note = "edited" if message["edited"] else ""
-        return Bubble(message["id"], message["runs"], files, tuple(message["buttons"]), note=note)
+        return Bubble(message["id"], message["runs"], files, tuple(message["buttons"]), tasks, note)

@@ -28,15 +28,15 @@ export class MessageRow {
   }
 
   draw(message) {
-    const { id, typing, role = "bot", isDraft, can_stop, buttons = [], form, sinceLast } = message;
+    const { id, typing, role = "bot", isDraft, can_stop, buttons = [], menu, sinceLast } = message;
     this.message.className = `message ${typing ? "typing" : role} ${isDraft ? "draft" : ""}`;
     this.parts.gap.textContent = sinceLast > LONG_GAP_SECONDS ? `${duration(sinceLast)} later` : "";
     this.parts.stop.hidden = !can_stop || isDraft;
     this.redraw("bubble", message, () => (typing ? [1, 2, 3].map(() => make("i", "")) : this.content(message)));
-    this.redraw("choices", [id, buttons, form], () => this.choices(id, buttons, form));
+    this.redraw("choices", [id, buttons, menu], () => this.choices(id, buttons, menu));
   }
 
-  content({ id, role, runs, files, tasks = [], time, edited, isDraft }) {
+  content({ id, role, runs, files, tasks, time, edited, isDraft }) {
     const clock = new Date(time * 1000).toLocaleTimeString([], { timeStyle: "short" });
     return [
       make("b", "author", AUTHORS[role]),
@@ -47,17 +47,17 @@ export class MessageRow {
     ];
   }
 
-  choices(id, labels, form) {
+  choices(id, labels, menuLabel) {
     const buttons = labels.map((label, number) =>
       Object.assign(make("button", "", label), { dir: "auto", onclick: () => this.actions.tap(id, number) }));
-    if (!form?.menu) return buttons;
-    const menu = make("details", "", make("summary", "", form.menu), ...buttons);
+    if (!menuLabel) return buttons;
+    const menu = make("details", "", make("summary", "", menuLabel), ...buttons);
     return [Object.assign(menu, { ontoggle: () => menu.open && menu.scrollIntoView({ block: "nearest" }) })];
   }
 }
 
-function drawTask({ title, status }) {
-  return make("p", `task ${status}`, make("span", "", title), make("em", "", status.replace("_", " ")));
+function drawTask({ title, state }) {
+  return make("p", `task ${state}`, make("span", "", title), make("em", "", state.replace("_", " ")));
 }
 
 function drawFile({ name, size, type, is_picture }, url, onload) {

@@ -12,7 +12,7 @@ const panes = new Map();
 const shown = () => [...panes.values()].filter((pane) => !pane.node.hidden);
 const platforms = () => shown().filter((pane) => pane instanceof PlatformPane);
 const isBusy = () => [...panes.values()].some((pane) => pane.busy);
-const message = byId("ask").elements[0], clock = make("span", "clock");
+const message = byId("ask").elements[0];
 let loads, passing = 0;
 
 // Does something on each of these panes. Answers whether all took it, and tells of those that did not.
@@ -63,6 +63,7 @@ function drawPicker() {
     pane.node.hidden = !chosen.has(pane.name);
   }
   shown().forEach((pane, at, all) => (pane.find(".position").textContent = `${at + 1} of ${all.length}`));
+  byId("panes").classList.toggle("overflowing", byId("panes").scrollWidth > byId("panes").clientWidth);
   byId("channels").textContent = `Channels: ${shown().length} of ${panes.size}`;
 }
 
@@ -102,15 +103,16 @@ function draw(state) {
   loads = state.bot.loads;
   for (const [name, pane] of Object.entries(state.panes)) panes.get(name).update(pane);
   panes.get("web").drawKey(state.web_conversation);
-  setText(clock, state.clock.ahead ? `clock ${duration(state.clock.ahead)} ahead` : "");
+  setText(byId("clock"), state.ahead ? `The clock is ${duration(state.ahead)} ahead.` : "");
   drawFaults(state.faults, titleOf);
   drawFailures(state.failures, titleOf);
   drawStop();
 }
 
-byId("about").append(make("code", "", setup.bot), make("span", "", setup.model ?? "demo model"), clock);
+byId("about").append(make("code", "", setup.bot), make("span", "", setup.model ?? "demo model"));
 for (const [name, view] of Object.entries(setup.views)) addChannel(name, view);
 drawPicker();
+addEventListener("resize", drawPicker);
 watch(draw, () => passing || isBusy());
 
 byId("ask").onsubmit = (event) => {

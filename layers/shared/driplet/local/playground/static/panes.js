@@ -111,7 +111,7 @@ export class PlatformPane extends Pane {
     this.scrolledTo = log.scrollTop;
   }
 
-  update({ conversation = "", messages = [], draft = null, typing = false, busy = false, calls = [] }) {
+  update({ conversation = "", messages = [], draft = null, typing = false, can_stop = false, busy = false, calls = [] }) {
     const all = [...messages, ...(draft ? [{ ...draft, isDraft: true }] : typing ? [{ typing }] : [])];
     const log = this.find(".log"), stop = this.find(".stop");
     const lastAsked = messages.findLast((message) => message.role !== "bot")?.id;
@@ -122,10 +122,10 @@ export class PlatformPane extends Pane {
     for (const row of this.rows.splice(all.length)) row.node.remove();
     if (lastAsked !== this.lastAsked) Object.assign(this, { lastAsked, hasLeftEnd: false });
     this.keepAtEnd();
-    // A draft's button is beside the text field. Where there is no button, users type /stop.
+    // A button that is under no message is beside the text field. With none, users type /stop.
     stop.hidden = !busy || messages.some((message) => message.can_stop);
-    stop.textContent = draft?.can_stop ? "Stop" : "/stop";
-    stop.classList.toggle("native", Boolean(draft?.can_stop));
+    stop.textContent = can_stop ? "Stop" : "/stop";
+    stop.classList.toggle("native", can_stop);
     this.busy = busy;
     this.drawKey(conversation);
     this.drawCalls(calls);
