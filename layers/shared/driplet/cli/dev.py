@@ -53,23 +53,25 @@ def dev(
             raise SettingError("--poll needs TELEGRAM_BOT_TOKEN, in the environment or in .env")
         if poll:
             settings = Settings(settings, {"TELEGRAM_WEBHOOK_SECRET": secrets.token_urlsafe(32)})
+        send_key = "" if "SEND_API_KEY" in settings else secrets.token_hex(16)
+        settings = Settings(settings, {"SEND_API_KEY": send_key})
         server = dev_server(find_app(app), settings, port=port, aws_port=aws_port)
         with readable_logs(logging.INFO), server as stack:
             try:
-                asyncio.run(_serve(stack, poll, remove_webhook))
+                asyncio.run(_serve(stack, send_key, poll, remove_webhook))
             except KeyboardInterrupt:
                 typer.echo("Stopping. Running replies get a few seconds to finish.")
     except SettingError as error:
         sys.exit(printable(f"Error: {error}"))
 
 
-async def _serve(stack: "Stack", poll: bool, remove_webhook: bool) -> None:
+async def _serve(stack: "Stack", send_key: str, poll: bool, remove_webhook: bool) -> None:
     import httpx
 
     from driplet.local.polling import Poller
 
     if not poll:
-        typer.echo(_summary(stack))
+        typer.echo(_summary(stack, send_key))
         for function in (stack.webhook, stack.worker):
             await asyncio.to_thread(function.warm, _SPARE_INSTANCES)
         await asyncio.Event().wait()
@@ -77,11 +79,12 @@ async def _serve(stack: "Stack", poll: bool, remove_webhook: bool) -> None:
     async with httpx.AsyncClient() as telegram, own:
         poller = Poller(stack.settings, telegram, own)
         name = await poller.connect(remove_webhook=remove_webhook)
-        typer.echo(_summary(stack, Polling=f"@{name}: send it a message on Telegram"))
+        typer.echo(_summary(stack, send_key, Polling=f"@{name}: send it a message on Telegram"))
         await poller.run()
 
 
-def _summary(stack: "Stack", **more: str) -> str:
+def _summary(stack: "Stack", send_key: str, **more: str) -> str:
+    """`send_key` is empty if the user has set their own, which is not printed."""
     from driplet.channels.registry import PLATFORMS
     from driplet.local.server import bot_name
 
@@ -92,6 +95,7 @@ def _summary(stack: "Stack", **more: str) -> str:
         "Model": demo if stack.uses_demo_model else stack.settings["LLM_MODEL"],
         "Simulated": ", ".join([*stack.sims, f"AWS at {stack.aws.url}"]),
         "Real": ", ".join(name for name in PLATFORMS if name not in stack.sims),
+        "POST /send": f"Authorization: Bearer {send_key or '<SEND_API_KEY>'}",
         **more,
     }
     lines = [f"  {name:<12}{value}" for name, value in rows.items() if value]

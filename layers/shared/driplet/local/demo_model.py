@@ -24,7 +24,7 @@ from driplet.local.models.core import (
     Thought,
     frames,
 )
-from driplet.local.models.prepared import NOTICE, reply_to
+from driplet.local.models.prepared import NOTICE, call_asked_for, reply_to
 from driplet.local.models.responses import Responses
 from driplet.local.models.speech import transcribe
 
@@ -148,8 +148,12 @@ class DemoModel:
             has_thought |= not isinstance(piece, str)
             yield piece
 
-    async def _prepared(self, prompt: ReceivedPrompt) -> AsyncIterator[str]:
-        reply = reply_to(prompt.lines or [("user", "")])
+    async def _prepared(self, prompt: ReceivedPrompt) -> AsyncIterator[Piece]:
+        lines = prompt.lines or [("user", "")]
+        if call := call_asked_for(lines):
+            yield call
+            return
+        reply = reply_to(lines)
         for start in range(0, len(reply), 4):
             await asyncio.sleep(1 / self.tokens_per_second)
             yield reply[start : start + 4]

@@ -135,6 +135,7 @@ class Stack:
         routes = [
             Route("/webhooks/{channel}", self._gateway, methods=["GET", "POST"]),
             Route("/health", self._gateway),
+            Route("/send", self._gateway, methods=["POST"]),
             Mount("/platforms", combined_app(self.sims)),
             Mount("/model", self.model.app),
             Mount("/", chat),

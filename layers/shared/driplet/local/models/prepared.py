@@ -1,6 +1,8 @@
 """The demo model's prepared replies."""
 
 import re
+import secrets
+from dataclasses import dataclass
 
 NOTICE = (
     "_I am Driplet's demo model, and my replies are prepared. Set `LLM_PROVIDER` for a real one._"
@@ -97,10 +99,26 @@ def _prepared_for(prompt: str) -> str:
     return "\n\n".join([*(parts or [GREETING]), NOTICE])
 
 
+@dataclass(frozen=True)
+class _Call:
+    id: str
+    name: str
+    arguments: str
+
+
+def call_asked_for(lines: list[tuple[str, str]]) -> _Call | None:
+    """By a message such as `call cancel {"order": 7}`, so that tools can be tried with no model."""
+    role, text = lines[-1]
+    found = re.findall(r"\bcall (\w+) *(\{.*\})", text) if role == "user" else []
+    return _Call(f"call_{secrets.token_hex(8)}", *found[-1]) if found else None
+
+
 def reply_to(lines: list[tuple[str, str]]) -> str:
     """`lines` has each message's role and text."""
     prompts = [text for role, text in lines if role == "user"] or [""]
     role, text = lines[-1]
+    if role == "tool":
+        return f"The tool answered: {text}"
     if role == "assistant":
         return _rest(_prepared_for(prompts[-1]), text)
     going_on = re.search(r"\b(continue|go on|carry on)\b", text, re.IGNORECASE)

@@ -1,6 +1,7 @@
 """One simulated chat: what its user does, and all that there is to draw."""
 
 import asyncio
+import base64
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,6 +18,8 @@ from driplet.local.simulators.uploads import media_type_of
 from driplet.local.stack import Stack
 from driplet.runtime.services import Services
 from driplet.store.inbox import event_key, head_key, key_of
+from driplet.store.table import unpack
+from driplet.store.turn_shapes import MEMORY
 
 _SHOWN_MESSAGES = 100
 # Calls that follow a silence this long are those of a new turn, such as a timer's.
@@ -53,6 +56,12 @@ class Pane:
     @property
     def busy(self) -> bool:
         return self.delivering.locked() or bool(self.waiting)
+
+    @property
+    def paused_until(self) -> float | None:
+        body = self._stack.insides.peek((self.conversation, "memory"), "body")
+        until: float = MEMORY.read(unpack(base64.b64decode(body))).paused_until if body else 0.0
+        return until if until > time.time() else None
 
     async def say(self, text: str) -> None:
         await self._act("message", lambda: self.chat.say(text))
@@ -113,7 +122,7 @@ class Pane:
         """Differs whenever `view` would, and costs far less."""
         chat = self.chat
         counts = len(chat.calls), len(self._messages()), len(self._marks), self._began_at
-        return counts, chat.typing, chat.draft is None, chat.can_stop, self.busy
+        return counts, chat.typing, chat.draft is None, chat.can_stop, self.busy, self.paused_until
 
     def view(self) -> Json:
         chat, draft, busy = self.chat, self.chat.draft, self.busy
@@ -123,6 +132,8 @@ class Pane:
             "draft": draft and drawn_message(draft),
             # Some apps have no call that ends typing. Discord's is a message, which would stay.
             "typing": chat.typing and (busy or chat.sim.name == "discord"),
+            "typing_label": chat.typing_label,
+            "paused_until": self.paused_until,
             "can_stop": chat.can_stop,
             "busy": busy,
             "calls": self._timeline(),

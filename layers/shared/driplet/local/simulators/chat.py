@@ -111,6 +111,7 @@ class Chat(ABC):
         self.pings: list[str] = []
         self.last_heard = self.sim.clock()
         self.typing_until = self._draft_until = -math.inf
+        self.typing_label = ""  # where the bot can say what it is doing
         self._draft: Message | None = None
         self._messages: dict[str, Message] = {}
         self.room.topics[self.topic] = self

@@ -67,6 +67,7 @@ class SlackStreams(SlackMessages):
         status = self.need(call.payload, "status", str)
         self.spend(call, self.method_meter(call))
         chat.typing_until = call.time + _STATUS_SECONDS * bool(status)
+        chat.typing_label = status
         return {}
 
     def set_session(self, call: Call) -> Json:

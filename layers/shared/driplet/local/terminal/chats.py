@@ -120,10 +120,12 @@ class PlatformChat(RemoteChat):
             pane = self._pane = panes.get(self._view, self._pane)
             bubbles = [self._bubble(each) for each in pane["messages"] if each["role"] == "bot"]
             if not pane.get("busy"):
-                yield Screen(bubbles)
+                yield Screen(bubbles, "the bot is paused" if pane.get("paused_until") else "")
                 return
             draft = [Bubble("draft", pane["draft"]["runs"], note="draft")] if pane["draft"] else []
-            yield Screen(bubbles + draft, "typing…" if pane["typing"] else "", busy=True)
+            yield Screen(
+                bubbles + draft, (pane["typing_label"] or "typing…") * pane["typing"], busy=True
+            )
             time.sleep(_LOOK_SECONDS)
 
     def _post(self, action: str, **request: Any) -> None:

@@ -15,7 +15,7 @@ from rich.text import Text
 
 from driplet.local.logs import printable
 from driplet.local.terminal.chats import NotDone, PlatformChat, RemoteChat, open_client
-from driplet.local.terminal.screen import Bubble, Tail, framed, written
+from driplet.local.terminal.screen import Bubble, Screen, Tail, framed, written
 from driplet.local.terminal.web_chat import WebChat
 from driplet.local.views import VIEWS
 
@@ -46,7 +46,7 @@ class Session:
         self._console = console
         self._errors = errors
         self._printed: dict[str, Bubble] = {}
-        self._showing: Sequence[Bubble] = ()
+        self._screen = Screen()
         self._failures_told = 0
 
     def ask(self, text: str, file: Path | None = None) -> None:
@@ -66,7 +66,7 @@ class Session:
                 if line.strip():
                     self._obey(line.strip())
                 if not self._print_news() and line.strip():
-                    self._hint("(the bot says nothing)")
+                    self._hint(f"({self._screen.activity or 'the bot says nothing'})")
             except NotDone as error:
                 if not self._console.is_terminal:
                     raise
@@ -90,7 +90,7 @@ class Session:
 
     def _button(self, name: str) -> tuple[Bubble, int]:
         """The newest with this label, or else the one with this number under the newest message."""
-        offers = [bubble for bubble in reversed(self._showing) if bubble.buttons]
+        offers = [bubble for bubble in reversed(self._screen.bubbles) if bubble.buttons]
         for bubble in offers:
             labels = [label.casefold() for label in bubble.buttons]
             if name.casefold() in labels:
@@ -114,7 +114,7 @@ class Session:
         live = Live(console=self._console, transient=True, refresh_per_second=20)
         try:
             for screen in self._chat.follow():
-                self._showing = screen.bubbles
+                self._screen = screen
                 if screen.busy and self._console.is_terminal:
                     live.start()
                     live.update(Tail(framed(self._news(), screen.activity)))
@@ -133,7 +133,7 @@ class Session:
             # Losing its buttons is no reason to print a message again.
             return old is None or bubble not in (old, replace(old, buttons=()))
 
-        return list(filter(is_new, self._showing))
+        return list(filter(is_new, self._screen.bubbles))
 
     def _print(self, bubbles: Sequence[Bubble]) -> None:
         for bubble in bubbles:

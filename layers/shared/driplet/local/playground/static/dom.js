@@ -25,6 +25,9 @@ export async function sendFrom(input, send) {
   if (!(await send(text))) input.value = [text, input.value].filter(Boolean).join(" ");
 }
 
+export const dayAndTime = (seconds) =>
+  new Date(seconds * 1000).toLocaleString([], { weekday: "short", hour: "numeric", minute: "2-digit" });
+
 // As in "2 days 3 h".
 export function duration(seconds) {
   const minutes = Math.round(seconds / 60), days = Math.floor(minutes / 1440);

@@ -28,11 +28,12 @@ export class MessageRow {
   }
 
   draw(message) {
-    const { id, typing, role = "bot", isDraft, can_stop, buttons = [], menu, sinceLast } = message;
+    const { id, typing, label, role = "bot", isDraft, can_stop, buttons = [], menu, sinceLast } = message;
     this.message.className = `message ${typing ? "typing" : role} ${isDraft ? "draft" : ""}`;
     this.parts.gap.textContent = sinceLast > LONG_GAP_SECONDS ? `${duration(sinceLast)} later` : "";
     this.parts.stop.hidden = !can_stop || isDraft;
-    this.redraw("bubble", message, () => (typing ? [1, 2, 3].map(() => make("i", "")) : this.content(message)));
+    const dots = () => [make("i", ""), make("i", ""), make("i", ""), make("em", "", label ?? "")];
+    this.redraw("bubble", message, typing ? dots : () => this.content(message));
     this.redraw("choices", [id, buttons, menu], () => this.choices(id, buttons, menu));
   }
 

@@ -1,5 +1,5 @@
 // One column of the playground: a chat as its app draws it, above the calls that made it.
-import { byId, following, make, sendFrom, setText } from "./dom.js";
+import { byId, dayAndTime, following, make, sendFrom, setText } from "./dom.js";
 import { MessageRow } from "./messages.js";
 import { post, ROOM } from "./server.js";
 
@@ -111,8 +111,9 @@ export class PlatformPane extends Pane {
     this.scrolledTo = log.scrollTop;
   }
 
-  update({ conversation = "", messages = [], draft = null, typing = false, can_stop = false, busy = false, calls = [] }) {
-    const all = [...messages, ...(draft ? [{ ...draft, isDraft: true }] : typing ? [{ typing }] : [])];
+  update({ messages = [], calls = [], conversation = "", busy = false, can_stop = false, ...shows }) {
+    const { draft, typing, typing_label: label, paused_until: pausedUntil } = shows;
+    const all = [...messages, ...(draft ? [{ ...draft, isDraft: true }] : typing ? [{ typing, label }] : [])];
     const log = this.find(".log"), stop = this.find(".stop");
     const lastAsked = messages.findLast((message) => message.role !== "bot")?.id;
     all.forEach((message, at) => {
@@ -126,6 +127,7 @@ export class PlatformPane extends Pane {
     stop.hidden = !busy || messages.some((message) => message.can_stop);
     stop.textContent = can_stop ? "Stop" : "/stop";
     stop.classList.toggle("native", can_stop);
+    setText(this.find(".paused"), pausedUntil ? `The bot is paused until ${dayAndTime(pausedUntil)}.` : "");
     this.busy = busy;
     this.drawKey(conversation);
     this.drawCalls(calls);
