@@ -30,7 +30,7 @@ class AwsInsides:
         self._machine = machines.describe_state_machine(state_machine)
 
     def peek(self, key: Key, attribute: str) -> Any:
-        """A string, a number as a string, a set's strings or None. Cheap enough to poll."""
+        """A string, bytes, a set of strings or None. It is cheap enough to poll."""
         if not key[0]:
             return None
         item = self._tables.get_item(self._table, {"pk": {"S": key[0]}, "sk": {"S": key[1]}})

@@ -1,7 +1,6 @@
 """One simulated chat: what its user does, and all that there is to draw."""
 
 import asyncio
-import base64
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -60,7 +59,7 @@ class Pane:
     @property
     def paused_until(self) -> float | None:
         body = self._stack.insides.peek((self.conversation, "memory"), "body")
-        until: float = MEMORY.read(unpack(base64.b64decode(body))).paused_until if body else 0.0
+        until: float = MEMORY.read(unpack(body)).paused_until if body else 0.0
         return until if until > time.time() else None
 
     async def say(self, text: str) -> None:
