@@ -3,6 +3,7 @@
 import io
 import logging
 import socket
+from pathlib import Path
 
 import httpx
 import pytest
@@ -17,13 +18,19 @@ from driplet.local.server import BUILT_IN_BOT, dev_server, find_app
 from driplet.local.stack import simulated_channels
 from driplet.local.terminal import NotDone, offers, open_session
 from driplet.local.views import VIEWS
-from driplet.runtime.settings import SettingError
+from driplet.runtime.settings import SettingError, Settings
 from tests.local.held import PATIENCE, held_server
 
 SITE = "http://localhost:3000"
 SLACK_TOKEN = "xoxb-a-token-of-the-user"
+HANDLERS = """
+@bot.command("boom")
+async def boom(ctx):
+    raise ValueError("no bikes")
+"""
 PRIVATE = [
     "/",
+    "/send",
     "/playground/setup",
     "/webhooks/telegram",
     "/chat/a/events",
@@ -40,7 +47,7 @@ def stack(tmp_path_factory):
         "WEB_ALLOWED_ORIGINS": SITE,
         "ALLOWED_USERS": "slack:U1",
     }
-    with held_server(tmp_path_factory.mktemp("app"), **settings) as stack:
+    with held_server(tmp_path_factory.mktemp("app"), HANDLERS, **settings) as stack:
         yield stack
 
 
@@ -59,10 +66,10 @@ def converse(url, view, text, console):
         session.ask(text)
 
 
-def run_chat(stack, *arguments):
+def run_chat(stack, *arguments, typed=None):
     app = typer.Typer()
     app.command()(chat)
-    return CliRunner().invoke(app, [*arguments, "--port", str(httpx.URL(stack.url).port)])
+    return CliRunner().invoke(app, [*arguments, "--port", str(httpx.URL(stack.url).port)], typed)
 
 
 @pytest.mark.parametrize(
@@ -174,6 +181,46 @@ def test_a_turn_without_a_reply_is_an_error(stack):
     assert (result.exit_code, result.output) == (1, "Error: the turn ended without a reply\n")
     with pytest.raises(NotDone, match="at most 8000 characters"):
         converse(stack.url, "web", "a" * 8001, Console(file=io.StringIO()))
+
+
+def test_chat_names_a_handlers_exception_and_its_line(stack):
+    result = run_chat(stack, "/boom")
+    line = Path(stack.settings["DRIPLET_APP"]).read_text().count("\n")
+    assert result.stderr.count("ValueError: no bikes") == 1
+    assert f"bot.py, line {line}, in boom" in result.stderr
+
+
+def test_each_line_of_input_is_a_message(stack):
+    result = run_chat(stack, typed="One.\n\n:) Two.\n")
+    assert (result.exit_code, result.stdout) == (0, "One.\n\n:) Two.\n")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (":tpa 1", "there is no :tpa"),
+        (":tap 1", "no buttons are showing"),
+        (":wait 2 months", "as in 90s"),
+        (":wait 400d", "at most 366 days"),
+        (":wait 1h", "slack is real"),
+        (":staff Hello", "staff cannot answer"),
+        (":file missing.txt", "cannot be read"),
+    ],
+)
+def test_a_mistake_ends_a_script_with_its_cause(stack, line, cause):
+    result = run_chat(stack, typed=f"{line}\nNever sent.\n")
+    assert result.exit_code == 1
+    assert cause in result.output and "Never sent." not in result.output
+
+
+def test_an_error_on_several_channels_is_logged_once(capsys):
+    with readable_logs(logging.INFO):
+        for _ in range(3):
+            try:
+                Settings({}).require("BIKES")
+            except SettingError:
+                logging.getLogger("driplet.a").exception("The handler failed")
+    assert capsys.readouterr().err.count("Traceback") == 1
 
 
 def test_an_unknown_channel_gets_the_list(stack):

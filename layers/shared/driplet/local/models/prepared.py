@@ -117,6 +117,9 @@ def reply_to(lines: list[tuple[str, str]]) -> str:
     """`lines` has each message's role and text."""
     prompts = [text for role, text in lines if role == "user"] or [""]
     role, text = lines[-1]
+    # Driplet adds a note after a confirmed tool's result.
+    if text.startswith("[Not from the user") and len(lines) > 1 and lines[-2][0] == "tool":
+        role, text = lines[-2]
     if role == "tool":
         return f"The tool answered: {text}"
     if role == "assistant":
