@@ -19,6 +19,7 @@ from benchmarks.race import race
 from benchmarks.readers import readers
 from benchmarks.report import Report
 from benchmarks.scenarios import SCENARIOS
+from benchmarks.slack_race import slack
 from benchmarks.start import start
 from benchmarks.virtual import load, pacing, trips
 from benchmarks.wide import channels, history, library, tools, web
@@ -26,7 +27,7 @@ from benchmarks.wide import channels, history, library, tools, web
 SECTIONS = {
     section.__name__: section
     for section in (
-        *(race, pacing, delay, trips, webhook, stop, memory, cold, cost),
+        *(race, slack, pacing, delay, trips, webhook, stop, memory, cold, cost),
         *(channels, web, library, start, readers, tools, history, load, crowd),
     )
 }

@@ -88,7 +88,7 @@ async def test_a_blocking_iterators_error_is_raised():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"strategy": "fast"}, "strategy must be one of auto, draft"),
+        ({"strategy": "fast"}, "strategy must be one of auto, native, draft"),
         ({"throtle": 1}, "unknown stream option 'throtle'; did you mean 'throttle'"),
         ({"throttle": -1}, "throttle must be a number of seconds"),
         ({"throttle": float("nan")}, "throttle must be a number of seconds"),

@@ -76,12 +76,26 @@ class Slack(_Account):
     ) -> None:
         super().__init__("slack", token, {"SLACK_API_URL": _url(api_url)}, http)
 
-    def chat(self, id: str, *, thread: str | None = None) -> StreamTarget:
-        """`thread` is the `ts` of the thread's first message."""
+    def chat(
+        self,
+        id: str,
+        *,
+        thread: str | None = None,
+        user: str | None = None,
+        team: str | None = None,
+    ) -> StreamTarget:
+        """`thread` is the `ts` of the thread's first message.
+
+        In a channel, a native stream needs the ids of the `user` who asked and of their `team`.
+        """
         # Slack posts to a name or a user's id too, but then refuses each edit.
         id = _checked(id, "[CDG][A-Z0-9]+", "a Slack chat's id starts with C, D or G")
         thread = thread and _checked(thread, r"\d+\.\d+", "a thread is a `ts`, as a str")
-        route = {"channel": id, "thread": thread}
+        user = user and _checked(user, "[UW][A-Z0-9]+", "a Slack user's id starts with U or W")
+        team = team and _checked(team, "[TE][A-Z0-9]+", "a Slack team's id starts with T or E")
+        if bool(user) != bool(team):
+            raise ValueError("give both `user` and `team`, or neither")
+        route = {"channel": id, "thread": thread, "user": user, "team": team}
         chat = f"slack:/{id}"  # The token stands for the workspace.
         return self._target(Address("slack", chat, chat, id[0] != "D", route))
 

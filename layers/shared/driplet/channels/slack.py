@@ -11,8 +11,9 @@ from driplet.channels.inbound import Json, signed
 from driplet.channels.registry import Http
 from driplet.channels.slack_api import SlackApi
 from driplet.channels.slack_chat import SlackChat
-from driplet.channels.slack_events import message_in, tap_in
+from driplet.channels.slack_events import message_in, stop_in, tap_in
 from driplet.channels.slack_lookups import Lookups
+from driplet.channels.slack_streams import SlackThread
 from driplet.chat.attachment import AttachmentUnreadable
 from driplet.chat.incoming import Address, Message
 
@@ -42,12 +43,16 @@ class SlackChannel:
                 return Intake(response={"challenge": envelope["challenge"].text})
             case "block_actions":
                 message = tap_in(envelope)
+            case "event_callback" if message := stop_in(envelope):
+                # Slack leaves the button showing, even if no reply is running any more.
+                route = message.route
+                await self._api.set_session(route["channel"], route["thread"], "active")
             case "event_callback":
                 message = message_in(envelope)
         return Intake([message] if message else [])
 
     def target(self, address: Address) -> SlackChat:
-        return SlackChat(self._api, address)
+        return (SlackThread if address.route["thread"] else SlackChat)(self._api, address)
 
     async def complete(self, message: Message, last_known: str) -> Message:
         return await self._lookups.complete(message, last_known)

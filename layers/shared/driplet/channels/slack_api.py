@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlencode
 
@@ -12,6 +13,7 @@ from driplet.channels.registry import Http
 from driplet.chat.errors import (
     MarkupRefused,
     MessageGone,
+    RateLimited,
     Refused,
     RefusedByUser,
     SendError,
@@ -19,7 +21,9 @@ from driplet.chat.errors import (
 )
 
 # For calls that a reply can do without.
-BRIEF_SECONDS = 3.0
+_BRIEF_SECONDS = 3.0
+# The webhook makes this call too, and Slack gives it three seconds.
+_SESSION_SECONDS = 1.5
 _BAD_TOKEN = re.compile(
     "invalid_auth|not_authed|token_expired|token_revoked|account_inactive|missing_scope"
     "|not_allowed_token_type"
@@ -73,9 +77,15 @@ class SlackApi:
         """The methods that read take no JSON."""
         url = f"{self._url}{calls.path(method)}?{urlencode(query)}"
         answer = await calls.request(
-            self._http, "Slack", "GET", url, headers=self._headers, timeout=BRIEF_SECONDS
+            self._http, "Slack", "GET", url, headers=self._headers, timeout=_BRIEF_SECONDS
         )
         return _checked(answer, method)
+
+    async def set_session(self, channel: str, thread: str | None, status: str) -> None:
+        """A thread's stop button shows while it is "processing". Only an agent app has one."""
+        fields = {"channel_id": channel, "thread_ts": thread, "status": status}
+        with suppress(SendError):
+            await self.call("agents.sessions.setStatus", fields, timeout=_SESSION_SECONDS)
 
 
 def _checked(answer: calls.Response, method: str) -> Json:
@@ -86,10 +96,11 @@ def _checked(answer: calls.Response, method: str) -> Json:
 
 def _error(answer: calls.Response, method: str) -> SendError:
     code = answer.json["error"].text
-    if answer.status == 429 or answer.status >= 500 or not re.fullmatch("[a-z_]{1,80}", code):
+    if answer.status == 429 or code in ("ratelimited", "rate_limited"):
+        # Each method has a limit of its own.
+        return RateLimited(answer.rate_limited().retry_after, only_this_kind=True)
+    if answer.status >= 500 or not re.fullmatch("[a-z_]{1,80}", code):
         return answer.unexpected()
-    if code in ("ratelimited", "rate_limited"):
-        return answer.rate_limited()
     # Waiting for this scope would hold up the conversation's text too.
     if code == "missing_scope" and method.startswith("files."):
         return Refused("Slack takes no file without the scope files:write")

@@ -32,10 +32,18 @@ _CAPABILITIES = Capabilities(
     format="slack",
     answer_seconds=calls.ANSWER_SECONDS,
     limits=(
-        CallLimit(1, 1, ("send",)),
+        # One a second, of which Slack allows a short burst.
+        CallLimit(3, 3, ("send", "start")),
         CallLimit(50, 60, ("edit",), scope="bot"),
         CallLimit(50, 60, ("delete",), scope="bot"),
+        CallLimit(20, 60, ("start",), scope="bot"),
+        CallLimit(100, 60, ("append",), scope="bot"),
+        CallLimit(20, 60, ("stop",), scope="bot"),
+        # Slack's 600 a minute, in a shorter window, which takes less room in the table.
+        CallLimit(100, 10, ("typing",), scope="bot"),
     ),
+    # The status line lasts two minutes.
+    typing_interval=100,
     files=(FileLimit(MAX_SENT_BYTES),),
     max_buttons=25,
     max_label_length=75,

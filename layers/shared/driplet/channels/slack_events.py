@@ -34,7 +34,7 @@ def message_in(envelope: Json) -> Message | None:
         _from_user(user, team, channel, thread, ts, direct=direct),
         sender_name=name_in(event["user_profile"]),
         text=readable(event["text"].text, bot),
-        route=_route(channel, thread, bot),
+        route=_route(channel, thread, bot, user, (event["user_team"] or event["team"]).id or team),
         raw=event.value,
     )
     files, details = list(map(_file, event["files"])), lines(_shared(event, bot))
@@ -58,9 +58,21 @@ def tap_in(payload: Json) -> Message | None:
         button=action["action_id"].id,
         button_message_id=tapped,
         mergeable=False,
-        route=_route(channel, thread, post["user"].id),
+        route=_route(channel, thread, post["user"].id, user["id"].id, user["team_id"].id or team),
         raw=payload.value,
     )
+
+
+def stop_in(envelope: Json) -> Message | None:
+    """Slack's stop button belongs to a thread and names no reply, just like a typed /stop."""
+    event, team = envelope["event"], envelope["team_id"].id
+    user, channel, thread = event["user"].id, event["channel"].id, event["thread_ts"].id
+    if event["type"].text != "agent_session_stopped":
+        return None
+    if not (team and user and channel and thread and (at := event["event_ts"].id)):
+        return None
+    stop = _from_user(user, team, channel, thread, at, direct=channel.startswith("D"))
+    return with_command(replace(stop, text="/stop", route=_route(channel, thread, "", user, team)))
 
 
 def _from_user(
@@ -80,8 +92,9 @@ def _from_user(
     )
 
 
-def _route(channel: str, thread: str, bot: str) -> dict[str, str]:
-    return {"channel": channel, "thread": thread, "bot": bot}
+def _route(channel: str, thread: str, bot: str, user: str, team: str) -> dict[str, str]:
+    """`team` is the user's own, which in a shared channel need not be the bot's."""
+    return {"channel": channel, "thread": thread, "bot": bot, "user": user, "team": team}
 
 
 def name_in(profile: Json) -> str:

@@ -13,7 +13,7 @@ from driplet.chat.file import File, FileLimit
 if TYPE_CHECKING:  # The webhook imports this module and must not load the Markdown code.
     from driplet.text import Format, Unit
 
-Call = Literal["send", "edit", "delete", "draft", "typing"]
+Call = Literal["send", "edit", "delete", "draft", "typing", "start", "append", "stop"]
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,19 @@ class CallLimit:
     def is_brisk(self) -> bool:
         """Whether the window is so short that a slot is never far away, and none need be held."""
         return self.seconds <= 10
+
+
+@dataclass(frozen=True)
+class NativeStream:
+    """What a platform's own streams take. Edits have to be possible too, to fall back on."""
+
+    # A kind of Markdown.
+    format: Format
+    max_bytes: int
+    # A stream is closed after this long, before the platform does that.
+    seconds: float
+    # The default of the stream option.
+    throttle: float
 
 
 @dataclass(frozen=True)
@@ -80,6 +93,8 @@ class Capabilities:
     takes_templates: bool = False
     # The platform echoes the bot's own messages just as it does those of staff.
     echoes_unmarked: bool = False
+    # For a target that has the methods of `Streams`.
+    native: NativeStream | None = None
 
 
 @dataclass(frozen=True)
@@ -116,6 +131,8 @@ class Outgoing:
     file: File | None = None
     # The platform's own JSON for an approved template, which is sent in place of `text`.
     template: Mapping[str, Any] | None = None
+    # For a native stream: how much of `text` it has already. There, `text` leaves out `status`.
+    streamed: int = 0
 
     def looks_like(self, other: Outgoing) -> bool:
         visible = attrgetter("text", "entities", "rich", "buttons")
@@ -159,6 +176,17 @@ class Drafts(Protocol):
         """Show a preview that is no message, and that the next message replaces."""
 
 
+class Streams(Protocol):
+    """`MessageGone` means that the stream is closed, although its message may still be edited."""
+
+    async def start_stream(self, message: Outgoing) -> str: ...
+
+    async def append_stream(self, message_id: str, message: Outgoing) -> None: ...
+
+    async def stop_stream(self, message_id: str, message: Outgoing | None = None) -> None:
+        """Without a message, the stream ends with the text that it has."""
+
+
 class ShowsTyping(Protocol):
     async def typing(self) -> None: ...
 
@@ -180,7 +208,17 @@ class KeepsDrafts(Protocol):
         """Go on after these messages of the turn. Returns the text of the draft under them."""
 
 
-_OPTIONAL = (Edits, Deletes, RemovesButtons, Drafts, ShowsTyping, Pings, Dismisses, KeepsDrafts)
+_OPTIONAL = (
+    Edits,
+    Deletes,
+    RemovesButtons,
+    Drafts,
+    Streams,
+    ShowsTyping,
+    Pings,
+    Dismisses,
+    KeepsDrafts,
+)
 
 
 def optional_methods(target: StreamTarget) -> frozenset[str]:

@@ -54,10 +54,18 @@ class TargetCall:
     added: int = 0
     # For a preview in a live message: the kind of call that will finish that message.
     finished_by: Call | None = None
+    # The step of a native stream that is made in place of this send or edit.
+    native: Literal["start", "append", "stop"] | None = None
+
+    @property
+    def target_method(self) -> str:
+        return f"{self.native}_stream" if self.native else self.method
 
     @property
     def slot(self) -> Call:
         """Which limits it counts against."""
+        if self.native:
+            return self.native
         if self.method == "remove_buttons":
             return "edit"
         return "typing" if self.method == "ping" else self.method

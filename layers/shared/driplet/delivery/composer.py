@@ -93,8 +93,9 @@ class Composer:
         text = self.footer
         return (parse(text) if self._markdown and text else Document(text)).strip()
 
-    def preview(self, layout: Layout, *, whole_words: bool) -> Document:
-        body = self._ahead(layout)
+    def preview(self, layout: Layout, *, whole_words: bool, hopeful: bool = False) -> Document:
+        """With `hopeful`, text that is only likely to stay as it is counts as settled."""
+        body = self._feed.likely(2 * layout.max_length) if hopeful else self._ahead(layout)
         return Document.join([(body.whole_words() if whole_words else body).strip(), self.status()])
 
     def take_overflow(self, layout: Layout, cursor: str = "") -> Document | None:

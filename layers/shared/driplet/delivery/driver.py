@@ -249,7 +249,8 @@ class Driver:
                 self._save_before(call),
             )
             if not isinstance(slot, Stamp):
-                self.delivery.postponed(call, self.budget.clock() + slot)
+                now = self.budget.clock()
+                self.delivery.postponed(call, now + slot, now)
                 return
             if self.safekeeping:
                 await self.safekeeping.confirm()
@@ -269,7 +270,7 @@ class Driver:
         self.count("PlatformCalls", 1)
         try:
             given = (each for each in (call.message_id, call.message) if each is not None)
-            answer = await self._invoke(call.method, *given)
+            answer = await self._invoke(call.target_method, *given)
             if answer is None and call.previewing and call.method == "send":
                 raise Refused("the target has edit(), so its send() must return a message id")
         except Exception as error:

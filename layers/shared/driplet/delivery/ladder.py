@@ -11,8 +11,10 @@ class Remedy(Enum):
     RETRY = auto()
     # Use the target's simpler format, or else plain text.
     SIMPLIFY = auto()
-    # Use edits or chunks in place of drafts.
+    # Use edits or chunks in place of drafts or a native stream.
     STEP_DOWN = auto()
+    # Take the native stream for closed, and go on with edits.
+    FORGET_STREAM = auto()
     # Leave out this kind of call: typing, a ping, deleting, or previews in a lost message.
     DO_WITHOUT = auto()
     SEND_AS_NEW = auto()
@@ -22,6 +24,8 @@ class Remedy(Enum):
 
 
 def remedy_for(call: TargetCall, error: Exception) -> Remedy:
+    if call.native:
+        return _for_native_stream(call, error)
     if call.method in ("typing", "ping"):
         return Remedy.DO_WITHOUT if isinstance(error, Refused | MessageGone) else Remedy.RETRY
     if call.method == "remove_buttons":  # The answer to the tap is waiting, and matters more.
@@ -41,3 +45,13 @@ def remedy_for(call: TargetCall, error: Exception) -> Remedy:
     if call.method == "delete":
         return Remedy.DO_WITHOUT
     return Remedy.DROP_PIECE if call.piece and call.piece.optional else Remedy.END_TURN
+
+
+def _for_native_stream(call: TargetCall, error: Exception) -> Remedy:
+    """Whether the chat itself refuses is left for an ordinary send or edit to find out."""
+    if call.native == "start":
+        turned_away = isinstance(error, Refused | MessageGone | RateLimited)
+        return Remedy.STEP_DOWN if turned_away else Remedy.RETRY
+    if isinstance(error, MessageGone) or (isinstance(error, Refused) and call.message is None):
+        return Remedy.FORGET_STREAM
+    return Remedy.STEP_DOWN if isinstance(error, Refused) else Remedy.RETRY

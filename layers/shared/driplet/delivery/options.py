@@ -12,7 +12,7 @@ from driplet.chat.file import File, FileRef, check_files
 from driplet.chat.parts import Extras
 from driplet.chat.target import Capabilities
 
-Strategy = Literal["draft", "edit", "chunk", "buffer"]
+Strategy = Literal["native", "draft", "edit", "chunk", "buffer"]
 # Given an option's name and value, raises an error that names both.
 Check = Callable[[str, Any], None]
 
@@ -63,7 +63,7 @@ class StreamOptions:
     """See docs/streaming.md. Where a default is None, the target decides."""
 
     strategy: Strategy | Literal["auto"] = option(
-        "auto", one_of("auto", "draft", "edit", "chunk", "buffer")
+        "auto", one_of("auto", "native", "draft", "edit", "chunk", "buffer")
     )
     throttle: float | None = option(None, number_from(0))
     cancel: asyncio.Event | None = option(None, of_type(asyncio.Event))
@@ -106,7 +106,9 @@ class StreamOptions:
         )
 
     def throttle_for(self, strategy: Strategy, capabilities: Capabilities) -> float:
-        choices = (self.throttle, capabilities.throttle, 0.4 if strategy == "draft" else 1.0)
+        native = capabilities.native if strategy == "native" else None
+        own = (native or capabilities).throttle
+        choices = (self.throttle, own, 0.4 if strategy == "draft" else 1.0)
         return next(seconds for seconds in choices if seconds is not None)
 
     def max_chunks_for(self, capabilities: Capabilities) -> int | None:
@@ -118,6 +120,9 @@ def resolve_strategy(
 ) -> Strategy:
     """The requested strategy, or the nearest one below it that the target can do."""
     streaming = capabilities.streaming
+    requested = "auto" if requested == "native" else requested
+    if requested == "auto" and capabilities.native and "start_stream" in methods:
+        return "native"
     if requested in ("auto", "draft") and streaming == "draft" and "draft" in methods:
         return "draft"
     if requested in ("auto", "draft", "edit") and streaming != "none" and "edit" in methods:

@@ -18,13 +18,15 @@ class Pace:
     text_due: float = 0.0
     typing_due: float = math.inf
     draft_expires: float = math.inf
+    # When a native stream has to give way to edits.
+    stream_ends: float = math.inf
     # The `Composer.version` that needs no further look.
     seen_version: int = 0
     # Previews that failed in a row.
     failures: int = 0
 
     def text_wait(self, version: int, now: float) -> float:
-        due = self.draft_expires if version == self.seen_version else now
+        due = min(self.draft_expires, self.stream_ends) if version == self.seen_version else now
         return max(due, self.text_due) - now
 
     def has_text_due_later(self, version: int, now: float) -> bool:

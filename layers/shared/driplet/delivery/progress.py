@@ -91,6 +91,14 @@ class Opened:
     reply: str
     message_id: str
     options: Mapping[str, Any]
+    native: bool = False
+
+
+@dataclass(frozen=True)
+class StreamClosed:
+    """A native stream has become an ordinary message, which can be edited."""
+
+    message_id: str
 
 
 @dataclass(frozen=True)
@@ -177,6 +185,7 @@ class Silenced:
 
 DeliveryRecord = (
     Opened
+    | StreamClosed
     | Queued
     | Delivered
     | Redirected
@@ -244,6 +253,8 @@ class Progress:
         self.lost_files = 0
         self.silenced = False
         self.doubted: set[str] = set()
+        # The messages that may still be native streams.
+        self.streaming: set[str] = set()
         # By message id.
         self.sent_with: dict[str, Mapping[str, Any]] = {}
         self._showing: dict[str, Document] = {}
@@ -275,11 +286,15 @@ class Progress:
 
     def apply(self, record: DeliveryRecord) -> None:
         match record:
-            case Opened(name, message_id, options):
+            case Opened(name, message_id, options, native):
                 self.replies[name].open_ids.append(message_id)
                 self._count_new(message_id, options)
+                if native:
+                    self.streaming.add(message_id)
                 if preview := self.replies[name].preview:
                     self.show(preview)
+            case StreamClosed(message_id):
+                self.streaming.discard(message_id)
             case Queued(piece):
                 reply = self._revised(piece.reply)
                 if piece.message_id in reply.open_ids:

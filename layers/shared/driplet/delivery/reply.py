@@ -64,7 +64,7 @@ class Reply:
 
     @property
     def is_live(self) -> bool:
-        return self.strategy in ("draft", "edit")
+        return self.strategy in ("native", "draft", "edit")
 
     @property
     def discarded(self) -> bool:

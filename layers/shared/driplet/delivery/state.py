@@ -26,6 +26,7 @@ from driplet.delivery.actions import Action, FindReport, Review, TargetCall, Wai
 from driplet.delivery.extras import last_pieces, with_choices
 from driplet.delivery.ladder import Remedy, remedy_for
 from driplet.delivery.ledger import Ledger, Rank
+from driplet.delivery.native import LONGEST_WAIT_TO_START
 from driplet.delivery.options import StreamOptions
 from driplet.delivery.pacing import RECHECK_CHUNK, RECHECK_PREVIEW
 from driplet.delivery.progress import DeliveryRecord, Script
@@ -263,6 +264,10 @@ class Delivery:
             if not reply.composer.has_reached(reply.must_reach):
                 return self._hold_back(reply, now)
             self._start_over(reply)
+        if reply.strategy == "native" and (
+            now >= pace.stream_ends or not self.writer.can_append(reply)
+        ):
+            self._step_down(reply)
         if (document := take_message(reply, self.writer)) is not None:
             pace.look_again()
             return self.writer.final_review(reply, document)
@@ -271,8 +276,10 @@ class Delivery:
             pace.rest(version, now + RECHECK_CHUNK)
             return _IDLE
         if wait := self.writer.slot_wait(slot, now, ledger):
-            pace.text_due = now + wait
-            return Wait(wait)
+            self.postponed(slot, now + wait, now)
+            return _AT_ONCE
+        if slot.native == "stop":
+            return slot
         pace.seen_version = version
         return self.writer.preview_review(reply, slot)
 
@@ -317,13 +324,15 @@ class Delivery:
         else:
             self._delivered(search.call, message_id)
 
-    def postponed(self, call: TargetCall, until: float) -> None:
-        """Another worker had taken the slot."""
+    def postponed(self, call: TargetCall, until: float, now: float) -> None:
+        """There is no slot for it yet."""
         if call.previewing is None:
             self._attempts.retry_at = until
             self._note_not_sent()
         elif call.method == "typing":
             call.previewing.pace.typing_due = until
+        elif call.native == "start" and until - now > LONGEST_WAIT_TO_START:
+            self._step_down(call.previewing)
         else:
             call.previewing.pace.rest(-1, until)
 
@@ -333,6 +342,10 @@ class Delivery:
         reply, message_id = call.previewing, new_id if call.method == "send" else call.message_id
         for each in self.replies.values() if call.method == "send" else ():
             each.pace.cleared_by_new_message()
+        if call.native == "stop":
+            self._forget_stream(call)
+            if call.message is None:
+                return
         if call.method == "ping":
             self._attempts.pinged = True
         elif reply is None:
@@ -343,18 +356,22 @@ class Delivery:
             if message_id is None:
                 reply.pace.draft_expires = started + self.writer.capabilities.draft_refresh
             elif call.method == "send":
-                self._record(records.Opened(reply.name, message_id, call.message.options))
+                native = self.writer.capabilities.native if call.native else None
+                reply.pace.stream_ends = started + native.seconds if native else math.inf
+                options = call.message.options
+                self._record(records.Opened(reply.name, message_id, options, bool(native)))
         self._pace_next(call, started, now, ledger)
 
     def failed(
         self, call: TargetCall, error: Exception, started: float, now: float, ledger: Ledger
     ) -> Remedy:
         reply, attempts, remedy = call.previewing, self._attempts, remedy_for(call, error)
-        self.writer.confirmed.pop(call.message_id or "", None)  # It may now show either text.
-        if reply and call.message:
+        if not (call.native and remedy is Remedy.RETRY) or may_have_landed(error):
+            self.writer.confirmed.pop(call.message_id or "", None)  # It may now show either text.
+        if reply and call.method != "typing":
             reply.pace.look_again()
-        if remedy not in (Remedy.SIMPLIFY, Remedy.STEP_DOWN):
-            if reply and call.message and not isinstance(error, RateLimited):
+        if remedy not in (Remedy.SIMPLIFY, Remedy.STEP_DOWN, Remedy.FORGET_STREAM):
+            if reply and call.method != "typing" and not isinstance(error, RateLimited):
                 reply.pace.failures += 1
             self._pace_next(call, started, now, ledger)
         match remedy:
@@ -363,7 +380,9 @@ class Delivery:
                     if call.method == "send":
                         name = reply.name if reply else None
                         self._note_unknown_send(name, call.message.options, now)
-                    elif reply:  # Only a preview can do harm by landing late.
+                    elif (
+                        reply and not call.native
+                    ):  # Only such an edit can do harm by landing late.
                         self._doubt(call.message_id)
                 if reply is None:
                     self._retry_later(error, now)
@@ -374,9 +393,9 @@ class Delivery:
             case Remedy.SIMPLIFY:
                 attempts.plain = True
             case Remedy.STEP_DOWN if reply:
-                reply.strategy = self.writer.strategy_for("edit")
-                reply.pace.draft_expires, reply.previews_plain = math.inf, False
-                self.writer.confirmed.pop(reply, None)
+                self._step_down(reply)
+            case Remedy.FORGET_STREAM:
+                self._forget_stream(call)
             case Remedy.DO_WITHOUT if reply and call.method == "typing":
                 reply.pace.typing_due = math.inf
             case Remedy.DO_WITHOUT if reply:
@@ -403,6 +422,17 @@ class Delivery:
             reply.pace.typing_due = started + interval
         elif reply:
             reply.pace.previewed(started, preview_interval(reply, call, self.writer, ledger, now))
+
+    def _step_down(self, reply: Reply) -> None:
+        reply.strategy, reply.previews_plain = self.writer.strategy_for("edit"), False
+        reply.pace.draft_expires = reply.pace.stream_ends = math.inf
+        reply.pace.look_again()
+        self.writer.confirmed.pop(reply, None)
+
+    def _forget_stream(self, call: TargetCall) -> None:
+        if call.message_id is not None:
+            self.writer.confirmed.pop(call.message_id, None)
+            self._record(records.StreamClosed(call.message_id))
 
     def _note_unknown_send(
         self, previewing: str | None, options: Mapping[str, Any], now: float
@@ -439,6 +469,11 @@ class Delivery:
         expired = now >= pace.draft_expires
         if not document.blank:
             call, held_back = self.writer.preview_call(reply, document)
+            if call.native:
+                if (addition := self.writer.stream_preview(reply, call)) is None:
+                    self._step_down(reply)
+                    return
+                call = addition
             if expired or not self.writer.changes_nothing(call):
                 self.progress.show(self.writer.preview_of(reply, call))
                 self._reviewed_preview = call

@@ -2,6 +2,7 @@
 
 from driplet.delivery.actions import TargetCall
 from driplet.delivery.ledger import Ledger, Stamp
+from driplet.delivery.native import NEARLY_FULL
 from driplet.delivery.reply import Reply
 from driplet.delivery.writer import Writer
 from driplet.text import Document
@@ -21,7 +22,7 @@ def may_cut(reply: Reply, writer: Writer) -> bool:
 def take_message(reply: Reply, writer: Writer) -> Document | None:
     """Takes the next finished message out of the reply's text, unless it would be the last."""
     options, composer = reply.options, reply.composer
-    layout = writer.layout(options.max_length)
+    layout = writer.layout(options.max_length, native=writer.can_append(reply))
     if not may_cut(reply, writer):
         return None
     cap = options.max_chunks_for(writer.capabilities)
@@ -36,6 +37,9 @@ def take_message(reply: Reply, writer: Writer) -> Document | None:
         return composer.take_overflow(layout) if several_open else None
     if not reply.is_live:
         return composer.take_overflow(layout)
+    shown = writer.progress.replies[reply.name].preview if writer.can_append(reply) else None
+    if shown and layout.load(shown.document) > NEARLY_FULL:
+        return composer.take_chunk(layout, len(shown.document.text), layout.max_length)
     return composer.take_overflow(layout, options.cursor) or composer.make_room_for_status(
         layout, options.cursor
     )
@@ -47,10 +51,10 @@ def preview_interval(
     """Seconds from the start of this preview to the next."""
     capabilities = writer.capabilities
     throttle = reply.options.throttle_for(reply.strategy, capabilities)
-    last = Stamp(now, "draft" if call.method == "draft" else "edit")
+    last = Stamp(now, "append" if call.native else "draft" if call.method == "draft" else "edit")
     # Going on in a new message takes one call more than an edit does.
     length = len(call.message.text) if call.message else 0
-    may_overflow = call.method == "edit" and 4 * length > capabilities.max_text_length
+    may_overflow = call.slot == "edit" and 4 * length > capabilities.max_text_length
     return ledger.preview_interval(
         capabilities.limits, last, throttle, reply.stream_id, spare=may_overflow
     )

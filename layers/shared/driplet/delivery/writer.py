@@ -13,6 +13,7 @@ from driplet.delivery.composer import Composer
 from driplet.delivery.fingerprints import digest
 from driplet.delivery.hooks import Stage
 from driplet.delivery.ledger import Ledger, Rank, Stamp
+from driplet.delivery.native import as_stop, as_stream_preview, body_of
 from driplet.delivery.options import Strategy, StreamOptions, resolve_strategy
 from driplet.delivery.pacing import SCARCE_TYPING_DELAY, Pace
 from driplet.delivery.progress import Piece, Preview, Progress, Unconfirmed
@@ -62,14 +63,25 @@ class Writer:
     def strategy_for(self, requested: Strategy | Literal["auto"]) -> Strategy:
         return resolve_strategy(requested, self.capabilities, self.methods)
 
-    def layout(self, max_length: int | None, *, plain: bool = False) -> Layout:
+    def layout(
+        self, max_length: int | None, *, plain: bool = False, native: bool = False
+    ) -> Layout:
         limits = self.capabilities
+        if native and limits.native:
+            most = limits.native.max_bytes
+            return Layout(limits.native.format, min(max_length or most, most), most)
         return Layout(
             "plain" if plain else limits.format,
             min(max_length or limits.max_text_length, limits.max_text_length),
             limits.max_text_bytes,
             limits.length_unit,
         )
+
+    def can_append(self, reply: Reply) -> bool:
+        """Whether its next text can go into a native stream: a new one, or one that is known."""
+        open_ids = self.progress.replies[reply.name].open_ids
+        known = all(each in self.progress.streaming and each in self.confirmed for each in open_ids)
+        return reply.strategy == "native" and known
 
     def is_last_message(self, queued_before: int = 0) -> bool:
         """Whether the next new message has to take all the rest."""
@@ -81,7 +93,9 @@ class Writer:
 
     def changes_nothing(self, call: TargetCall) -> bool:
         if call.message is None:
-            return call.method not in ("delete", "remove_buttons")
+            return call.method not in ("delete", "remove_buttons") and call.native != "stop"
+        if call.native:
+            return False
         shown = self.confirmed.get(call.message_id or call.previewing or "")
         # Only a final edit takes the stop button away.
         has_stale_button = shown and shown.can_stop and call.message.final
@@ -98,6 +112,8 @@ class Writer:
         if self.outside_window:
             options = replace(options, strategy="buffer", typing=False)
         pace, strategy = Pace(), self.strategy_for(options.strategy)
+        if strategy == "native" and options.send_options:  # They are fields of an ordinary send.
+            strategy = self.strategy_for("edit")
         if options.typing and "typing" in self.methods:
             scarce = any({"typing", "edit"} <= set(limit.kinds) for limit in self._limits)
             pace.typing_due = now + SCARCE_TYPING_DELAY * scarce
@@ -122,19 +138,20 @@ class Writer:
         return call if reply.is_live and not (lost or risky) else None
 
     def preview_review(self, reply: Reply, slot: TargetCall) -> Review:
-        layout = self.layout(reply.options.max_length, plain=reply.previews_plain)
+        layout, hopeful = self._preview_layout(reply), bool(slot.native)
         # A hook cannot recognise a word that is only half there.
-        document = reply.composer.preview(layout, whole_words=self.has_hooks)
+        document = reply.composer.preview(layout, whole_words=self.has_hooks, hopeful=hopeful)
         stage: Stage = "draft" if slot.method == "draft" else self._stage(reply)
         return Review(reply, document, stage, final=False)
 
     def preview_call(self, reply: Reply, document: Document) -> tuple[TargetCall, bool]:
         """The call that shows this text, and whether it had to hold some back for the next."""
         call, options = self._bare_preview(reply), reply.options
-        layout = self.layout(options.max_length, plain=reply.previews_plain)
+        layout = self._preview_layout(reply)
         # If a worker dies before it has stored a new message's id, nobody can ever edit it.
         may_be_orphaned = call.method == "send" and self.durable
-        cursor = "" if may_be_orphaned or self.capabilities.own_cursor else options.cursor
+        has_own = call.native or self.capabilities.own_cursor
+        cursor = "" if may_be_orphaned or has_own else options.cursor
         # Slots for calls that add much text are scarce, and left to finished messages.
         scarce = [w.min_added for w in self._limits if w.min_added and call.slot in w.kinds]
         most = min(scarce, default=math.inf) - 1 + self._length_shown(call.message_id or reply)
@@ -161,9 +178,12 @@ class Writer:
         )
         return replace(call, message=message, document=document), held_back
 
+    def stream_preview(self, reply: Reply, call: TargetCall) -> TargetCall | None:
+        shown = self.confirmed.get(call.message_id or "")
+        return as_stream_preview(call, shown, self._preview_layout(reply))
+
     def preview_of(self, reply: Reply, call: TargetCall) -> Preview:
-        status = call.message.status if call.message else ""
-        body = call.document.slice(0, len(call.document.text) - len(status)).strip()
+        body = body_of(call.document, call.message.status if call.message else "")
         revision = self.progress.replies[reply.name].revision
         return Preview(reply.name, revision, body, opens_message=call.method == "send")
 
@@ -182,7 +202,9 @@ class Writer:
         return Piece(
             reply.name,
             document,
-            self.layout(options.max_length).max_length,
+            self.layout(
+                options.max_length, native=message_id in self.progress.streaming
+            ).max_length,
             message_id,
             remove,
             {} if reply.pieces else dict(options.send_options or {}),
@@ -196,6 +218,8 @@ class Writer:
         deletes = piece.remove and "delete" in self.methods and not attempts.undeletable
         ended = self.progress.replies[piece.reply].ending is not None
         change: Method = "remove_buttons" if piece.removes_buttons else "edit"
+        if streaming := piece.message_id in self.progress.streaming:
+            deletes = False  # Not until it is stopped.
         return TargetCall(
             "send" if piece.message_id is None else "delete" if deletes else change,
             Rank.LAST_TEXT if ended else Rank.NEW_TEXT,
@@ -203,6 +227,7 @@ class Writer:
             piece.message_id,
             piece=piece,
             end=len(piece.document.text),
+            native="stop" if streaming else None,
         )
 
     def piece_call(self, attempts: Attempts) -> TargetCall:
@@ -215,7 +240,7 @@ class Writer:
                 call, Document(), self.layout(None, plain=True), file=piece.file.file
             )
             return replace(call, message=bare if bare.file else None, document=piece.document)
-        layout = self.layout(piece.max_length, plain=attempts.plain)
+        layout = self.layout(piece.max_length, plain=attempts.plain, native=bool(call.native))
         takes_all = call.method == "send" and (self.is_last_message() or piece.template)
         end = call.end if takes_all else fitting_end(piece.document, piece.offset, layout)
         document = piece.document.slice(piece.offset, end).strip()
@@ -229,7 +254,7 @@ class Writer:
             buttons=tuple(piece.buttons) if end >= call.end else (),
             template=piece.template,
         )
-        return replace(
+        call = replace(
             call,
             message=None if document.blank else message,
             document=document,
@@ -237,6 +262,8 @@ class Writer:
             end=call.end if piece.remove or piece.optional else end,
             added=max(0, len(message.text) - self._length_shown(piece.message_id or "")),
         )
+        shown = None if piece.remove else self.confirmed.get(piece.message_id or "")
+        return as_stop(call, shown) if call.native else call
 
     def _bare_preview(self, reply: Reply) -> TargetCall:
         open_ids = self.progress.replies[reply.name].open_ids
@@ -246,8 +273,16 @@ class Writer:
             "send", Rank.NEW_TEXT, reply.stream_id, previewing=reply, finished_by="edit"
         )
         if open_ids:
-            return replace(call, method="edit", rank=Rank.PREVIEW, message_id=open_ids[0])
+            call = replace(call, method="edit", rank=Rank.PREVIEW, message_id=open_ids[0])
+        if reply.strategy == "native":
+            return replace(call, native="append" if open_ids else "start", finished_by="stop")
+        if call.message_id in self.progress.streaming:
+            return replace(call, native="stop", rank=Rank.NEW_TEXT, finished_by=None)
         return call
+
+    def _preview_layout(self, reply: Reply) -> Layout:
+        native = reply.strategy == "native"
+        return self.layout(reply.options.max_length, plain=reply.previews_plain, native=native)
 
     def _stage(self, reply: Reply) -> Stage:
         return "edit" if self.progress.replies[reply.name].open_ids else "message"

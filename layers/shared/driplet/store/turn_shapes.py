@@ -44,7 +44,8 @@ MEMORY = fields_of(Memory, "state history_from listed confirming paused_until", 
 
 RECORD = one_of(
     {
-        "opened": variant(progress.Opened, "reply message_id options"),
+        "opened": variant(progress.Opened, "reply message_id options native"),
+        "stream_closed": variant(progress.StreamClosed, "message_id"),
         "queued": variant(progress.Queued, piece=_PIECE),
         "sending": variant(progress.Sending, "in_flight"),
         "delivered": variant(progress.Delivered, "message_id text end"),
