@@ -82,8 +82,9 @@ class ChatFunction:
             transport=transport(self.app), base_url="http://127.0.0.1", timeout=None
         )
 
-    async def send(self, text, user="ann", **fields):
-        return await self._open("POST", "/chat", user, json={"text": text, **fields})
+    async def send(self, text, user="ann", *, draw=False, **fields):
+        path = "/chat" + "?draw=1" * draw
+        return await self._open("POST", path, user, json={"text": text, **fields})
 
     async def ask(self, text, user="ann", **fields):
         return await (await self.send(text, user, **fields))
@@ -93,6 +94,11 @@ class ChatFunction:
 
     async def stop(self, reply_id, user="ann"):
         return await self.http.post(f"/chat/{reply_id}/stop", headers=bearer(user))
+
+    async def history(self, user="ann", **query):
+        answer = await self.http.get("/chat/history", params=query, headers=bearer(user))
+        assert answer.status_code == 200, answer.text
+        return answer.json()
 
     def die(self):
         self.instance.dead = True

@@ -4,7 +4,7 @@ import time
 import pytest
 from jwt.utils import base64url_encode
 
-from driplet.runtime.web.app import MAX_TEXT_CHARS
+from driplet.runtime.web.requests import MAX_TEXT_CHARS
 from tests.web.site import ChatFunction, bearer, web_world
 from tests.world import paced
 

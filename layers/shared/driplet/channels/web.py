@@ -1,7 +1,12 @@
 """The web's `StreamTarget`: everything that a turn says, as one bubble described by frames."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from operator import itemgetter
+from typing import Any, cast
 
+from driplet.chat.buttons import MAX_BUTTONS, MAX_LABEL_CHARS, Button
+from driplet.chat.file import MAX_SENT_BYTES, FileLimit, FileRef, media_type_of
 from driplet.chat.target import Capabilities, Outgoing, SentMessage
 from driplet.text import MAX_REPLY_CHARS
 
@@ -12,6 +17,50 @@ Frame = Mapping[str, object]
 # is hidden so that tokens can be added, and other previews wait.
 _SNAPSHOT_ALLOWANCE = 16_000
 _CLOSERS = "*_~`\n"
+_GAP = "\n\n"
+
+
+@dataclass(frozen=True)
+class Part:
+    """A message, a draft or a status. Each is read alone, so no open fence swallows the next."""
+
+    text: str
+    plain: bool = False
+    growing: bool = False
+    files: Sequence[Frame] = ()
+    buttons: Sequence[Frame] = ()
+
+    def with_extras(self, files: Iterable[FileRef], buttons: Iterable[Button]) -> "Part":
+        return replace(
+            self,
+            files=[
+                {"name": f.name, "mediaType": media_type_of(f.name), "size": f.size, "key": f.key}
+                for f in files
+            ],
+            buttons=[{"id": button.id, "label": button.label} for button in buttons],
+        )
+
+
+def parts_in(frame: Frame, text: str) -> list[Part]:
+    """`text` is the whole bubble after this frame. A part may reach past what is shown yet."""
+    if "parts" not in frame:
+        return [Part(text, plain=frame.get("format") == "plain", growing=frame["type"] == "token")]
+    layout = cast(list[tuple[int, int, dict[str, Any]]], frame["parts"])
+    return [Part(text[start:end], **fields) for start, end, fields in layout]
+
+
+def _layout(parts: Iterable[Part]) -> list[object]:
+    """Where each part lies in the bubble, so that a frame need not repeat its text."""
+    layout, start = list[object](), 0
+    for part in parts:
+        fields = {name: value for name, value in vars(part).items() if value and name != "text"}
+        layout.append((start, start + len(part.text), fields))
+        start += len(part.text + _GAP) if part.text else 0
+    return layout
+
+
+def _joined(parts: Iterable[Part]) -> str:
+    return _GAP.join(part.text for part in parts if part.text)
 
 
 class Bubble:
@@ -24,9 +73,12 @@ class Bubble:
             format="markdown" if has_hooks else "source",
             throttle=0.02,
             own_cursor=True,
+            files=(FileLimit(MAX_SENT_BYTES),),
+            max_buttons=MAX_BUTTONS,
+            max_label_length=2 * MAX_LABEL_CHARS,
         )
         self._publish = publish
-        self._messages: dict[str, str] = {}
+        self._messages: dict[str, Part] = {}
         self._sent = 0
         self._shown = ""
         self._status = ""
@@ -40,15 +92,15 @@ class Bubble:
         return str(self._sent)
 
     async def edit(self, message_id: str, message: Outgoing) -> None:
-        self._messages[message_id] = message.text
-        self._show(self._messages.values(), message)
+        self._messages[message_id] = self._part(message)
+        self._show(list(self._messages.values()), message)
 
     async def delete(self, message_id: str) -> None:
         self._messages.pop(message_id, None)
-        self._show(self._messages.values(), Outgoing(""))
+        self._show(list(self._messages.values()), Outgoing(""))
 
     async def draft(self, message: Outgoing) -> None:
-        self._show([*self._messages.values(), message.text], message)
+        self._show([*self._messages.values(), self._part(message)], message)
 
     def show_again(self, frames: Sequence[Frame]) -> None:
         """Start from what these folded frames show."""
@@ -56,19 +108,35 @@ class Bubble:
         self._shown = "".join(str(frame.get("fullText", frame.get("text"))) for frame in tokens)
 
     def restore(self, messages: Sequence[SentMessage]) -> str:
-        in_order = sorted(messages, key=lambda message: int(message.id or 0))
-        self._messages = {str(message.id): message.text for message in in_order}
-        self._sent = max(map(int, self._messages), default=0)
-        above = "\n\n".join(self._messages.values())
+        ordered: list[tuple[int, str, Part]] = []
+        for message in messages:
+            # Files have no id, and stay under the text before them.
+            number = int(message.id) if message.id else ordered[-1][0] if ordered else 0
+            part = Part(message.text, self._is_plain(message.verbatim))
+            key = message.id or f"files {len(ordered)}"
+            ordered.append((number, key, part.with_extras(message.files, message.buttons)))
+        self._messages = {key: part for _, key, part in sorted(ordered, key=itemgetter(0))}
+        self._sent = max((number for number, _, _ in ordered), default=0)
+        above = _joined(self._messages.values())
         return self._shown.removeprefix(above).strip() if self._shown.startswith(above) else ""
 
     def done(self) -> Frame:
-        return {"type": "done", "fullText": "\n\n".join(self._messages.values()), **self._format}
+        parts = self._messages.values()
+        return {"type": "done", "fullText": _joined(parts), **self._format, "parts": _layout(parts)}
 
-    def _show(self, parts: Iterable[str], latest: Outgoing) -> None:
-        text, status = "\n\n".join(parts), latest.status
+    def _part(self, message: Outgoing) -> Part:
+        part = Part(message.text, self._is_plain(message.verbatim), growing=not message.final)
+        return part.with_extras([FileRef.to(message.file)] if message.file else [], message.buttons)
+
+    def _is_plain(self, verbatim: bool) -> bool:
+        """Text that is written as Markdown for the hooks has been escaped instead."""
+        return verbatim and self.capabilities.format == "source"
+
+    def _show(self, parts: list[Part], latest: Outgoing) -> None:
+        text, status = _joined(parts), latest.status
         rewritten = self.capabilities.format == "markdown"
-        self._format = {"format": "plain"} if latest.verbatim and not rewritten else {}
+        if not latest.file:
+            self._format = {"format": "plain"} if self._is_plain(latest.verbatim) else {}
         new_status, self._status = bool(status) and status != self._status, status
         if new_status:
             self._status_hidden = False
@@ -84,10 +152,14 @@ class Bubble:
                 if not (affordable or hiding_now):
                     return
                 self._spent += len(text)
+        if status and parts[-1].text.endswith(_GAP + status):
+            body = replace(parts[-1], text=parts[-1].text.removesuffix(_GAP + status))
+            parts = [*parts[:-1], body, Part(status, body.plain)]
+        fields = {**self._format, "parts": _layout(parts)}
         if new_status or not text.startswith(self._shown):
-            self._publish({"type": "token", "fullText": text, **self._format})
-        elif added := text[len(self._shown) :]:
-            self._publish({"type": "token", "text": added, **self._format})
+            self._publish({"type": "token", "fullText": text, **fields})
+        elif (added := text[len(self._shown) :]) or latest.file:
+            self._publish({"type": "token", "text": added, **fields})
         self._shown = text
 
 
@@ -106,3 +178,8 @@ def folded(frames: Iterable[Frame]) -> list[Frame]:
         return terminal
     rest = {name: value for name, value in last.items() if name not in ("text", "fullText")}
     return [{**rest, key: "".join(parts)}, *terminal]
+
+
+def snapshot_of(frames: Iterable[Frame]) -> Frame:
+    """What a reply's frames show so far, in one."""
+    return folded([{"type": "token", "fullText": ""}, *frames])[0]

@@ -23,6 +23,12 @@ _NEWER_TYPES = {
 }
 
 
+def media_type_of(name: str) -> str:
+    # Python's own table, so that a name has the same type on every machine.
+    known = mimetypes.MimeTypes().types_map[True] | _NEWER_TYPES
+    return known.get(name[name.rfind(".") :].lower(), "application/octet-stream")
+
+
 @dataclass(frozen=True)
 class File:
     """A picture or a document. The ending of its name says which."""
@@ -45,10 +51,7 @@ class File:
 
     @cached_property
     def media_type(self) -> str:
-        ending = self.name[self.name.rfind(".") :].lower()
-        # Python's own table, so that a name has the same type on every machine.
-        known = mimetypes.MimeTypes().types_map[True] | _NEWER_TYPES
-        return known.get(ending, "application/octet-stream")
+        return media_type_of(self.name)
 
     @cached_property
     def key(self) -> str:

@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from driplet.chat.buttons import Button
-from driplet.chat.file import File, FileLimit
+from driplet.chat.file import File, FileLimit, FileRef
 
 if TYPE_CHECKING:  # The webhook imports this module and must not load the Markdown code.
     from driplet.text import Format, Unit
@@ -143,6 +143,10 @@ class Outgoing:
 class SentMessage:
     id: str | None
     text: str
+    verbatim: bool = False
+    buttons: Sequence[Button] = ()
+    # A reply's files follow its text, in an entry with neither id nor text.
+    files: Sequence[FileRef] = ()
 
 
 class StreamTarget(Protocol):

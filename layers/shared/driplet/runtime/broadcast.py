@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
-from driplet.channels.web import Bubble, Frame, folded
+from driplet.channels.web import Bubble, Frame, folded, snapshot_of
 from driplet.delivery.budget import StoreUnavailable
 from driplet.runtime.services import Services
 from driplet.store.frames import FrameLog
@@ -42,21 +42,35 @@ class Broadcast:
     def ended(self) -> bool:
         return self._ended.is_set()
 
-    async def begin(self) -> None:
-        await self.log.write(self._number, [])
+    async def begin(self) -> bool:
+        """False if another instance has been quicker."""
+        try:
+            await self.log.write(self._number, [])
+        except ConditionFailed:
+            return False
         self._number += 1
+        return True
 
     async def take_over(self) -> bool:
-        """Go on after the frames of an instance that has died. False if it is alive."""
-        if self._clock() - (await self.log.last_written_at() or 0.0) <= DEAD_SECONDS:
+        """Go on after the frames of an instance that has died or left. False if it is alive."""
+        latest = await self.log.latest()
+        if latest and not latest.left_entry and self._clock() - latest.written_at <= DEAD_SECONDS:
             return False
         batches = await self.log.read()
-        self.bubble.show_again(folded(frame for batch in batches for frame in batch.frames))
+        if batches and (latest is None or batches[-1].number != latest.number):
+            return False  # Another has taken over between the two reads.
+        shown = folded(frame for batch in batches for frame in batch.frames)
+        self.bubble.show_again(shown)
         self._number = batches[-1].number + 1 if batches else 0
-        with suppress(ConditionFailed):
-            await self.begin()
-            return True
-        return False
+        if not await self.begin():
+            return False
+        self._reader(snapshot_of(shown))
+        return True
+
+    async def leave(self, entry: str) -> None:
+        """Off the air: let any instance take over at once. If this fails, one can a bit later."""
+        with suppress(ConditionFailed, StoreUnavailable):
+            await self.log.write(self._number, [], entry)
 
     @asynccontextmanager
     async def on_air(self) -> AsyncIterator[None]:

@@ -19,6 +19,14 @@ class Batch:
     whole: bool
 
 
+@dataclass(frozen=True)
+class Latest:
+    number: int
+    written_at: float
+    # The message's entry, if its writer has left it for another to answer.
+    left_entry: str
+
+
 class FrameLog:
     def __init__(self, table: Table, conversation: str, reply: str) -> None:
         self._table = table
@@ -26,7 +34,7 @@ class FrameLog:
         self._prefix = f"{PREFIX}{reply}#"
         self._writer = secrets.token_hex(4)
 
-    async def write(self, number: int, frames: Sequence[Frame]) -> None:
+    async def write(self, number: int, frames: Sequence[Frame], left_entry: str = "") -> None:
         """Raises `ConditionFailed` if another writer has taken this number."""
         parts = in_parts(pack(frames))
         for position, part in enumerate(parts):
@@ -37,14 +45,15 @@ class FrameLog:
                 parts=len(parts),
                 writer=self._writer,
                 body=part,
+                **({"left_entry": left_entry} if left_entry else {}),
             )
             await self._table.put(item, "attribute_not_exists(pk) OR writer = :me", me=self._writer)
 
-    async def last_written_at(self) -> float | None:
+    async def latest(self) -> Latest | None:
         first, last = self._prefix, f"{self._prefix}~"
         newest = self._table.query(self._conversation, first, last, newest_first=True, page_size=1)
         async for item in newest:
-            return seconds(item["written_at"])
+            return Latest(_number_of(item), seconds(item["written_at"]), item.get("left_entry", ""))
         return None
 
     async def read(self, first: int = 0) -> list[Batch]:
@@ -52,10 +61,14 @@ class FrameLog:
         start, end = f"{self._prefix}{first:07d}", f"{self._prefix}~"
         by_number: dict[int, list[Item]] = {}
         async for item in self._table.query(self._conversation, start, end, page_size=1000):
-            by_number.setdefault(int(item["sk"].split("#")[2]), []).append(item)
+            by_number.setdefault(_number_of(item), []).append(item)
         batches = []
         for number, parts in by_number.items():
             whole = len(parts) == parts[0]["parts"]
             frames = unpack(b"".join(bytes(part["body"]) for part in parts)) if whole else []
             batches.append(Batch(number, seconds(parts[0]["written_at"]), frames, whole))
         return batches
+
+
+def _number_of(item: Item) -> int:
+    return int(item["sk"].split("#")[2])

@@ -91,7 +91,13 @@ EXCHANGE = fields_of(
     Exchange,
     "turn began outcome in_history resends",
     lines=many(
-        fields_of(Line, "role text is_error", tool_use=_TOOL_USE, files=many(FILE), buttons=BUTTONS)
+        fields_of(
+            Line,
+            "role text is_error verbatim tapped",
+            tool_use=_TOOL_USE,
+            files=many(FILE),
+            buttons=BUTTONS,
+        )
     ),
     usage=fields_of(Usage, _TOKENS),
     asked=many(),

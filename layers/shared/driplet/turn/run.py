@@ -308,8 +308,13 @@ class Turn:
 
     def _restore(self, target: KeepsDrafts) -> None:
         progress = self.journal.progress
-        sent = (each for reply in progress.replies.values() for each in reply.sent)
-        if draft := target.restore([SentMessage(each.message_id, each.text) for each in sent]):
+        sent: list[SentMessage] = []
+        for reply in progress.replies.values():
+            sent += (SentMessage(each.message_id, each.text, each.verbatim) for each in reply.sent)
+            if reply.buttons:
+                sent[-1] = replace(sent[-1], buttons=reply.buttons)
+            sent += [SentMessage(None, "", files=reply.files)] if reply.files else []
+        if draft := target.restore(sent):
             is_source = self._assignment.target.capabilities.format == "source"
             # A name with no origin, since nobody knows which stream it was.
             name = f"draft{len(progress.replies)}"

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from driplet.chat.buttons import Button, numbered
+from driplet.chat.buttons import Button, numbered, short_id
 from driplet.chat.file import FileRef
 from driplet.chat.incoming import Message
 from driplet.chat.parts import Usage
@@ -38,6 +38,10 @@ class Line:
     # What the bot sent with it. The buttons are as the chat shows them, with short ids.
     files: Sequence[FileRef] = ()
     buttons: Sequence[Button] = ()
+    # The text is not Markdown.
+    verbatim: bool = False
+    # For a tap, the button's short id.
+    tapped: str = ""
 
 
 @dataclass(frozen=True)
@@ -88,7 +92,8 @@ def lines_of(asked: Message | None, journal: Journal, *, keep_partial: bool) -> 
         else:
             shown = _shown(journal.progress, entry, keep_partial)
             answer += (line for line in shown if line.text or line.files or line.buttons)
-    question = [Line("user", as_question(journal.known(asked)))] if asked else []
+    tapped = short_id(journal.tapped.offer.id, journal.tapped.position) if journal.tapped else ""
+    question = [Line("user", as_question(journal.known(asked)), tapped=tapped)] if asked else []
     return [*question, *answer] if journal.keeps_question else []
 
 
@@ -117,7 +122,8 @@ def _shown(progress: Progress, name: str, keep_partial: bool) -> Iterator[Line]:
     elif ending.as_written and is_out:
         listed = "" if reply.buttons else numbered(ending.extras.buttons.values())
         text = "\n\n".join(filter(None, (ending.body.strip(), ending.status, listed)))
-        yield Line("notice" if unwanted else "assistant", text, **extras)
+        verbatim = reply.sent[0].verbatim
+        yield Line("notice" if unwanted else "assistant", text, verbatim=verbatim, **extras)
         yield Line("notice", ending.footer.removesuffix(ending.status).strip())
     else:
         text = _MARKDOWN.write(Document.join(sent.document for sent in reply.sent)).text

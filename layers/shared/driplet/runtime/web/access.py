@@ -1,7 +1,7 @@
 """Who may use the web chat, and from which sites."""
 
 import hashlib
-from collections.abc import Mapping
+from dataclasses import dataclass
 
 import jwt
 from fastapi import HTTPException
@@ -10,22 +10,37 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from driplet.runtime.services import Services
 from driplet.runtime.settings import Settings
+from driplet.runtime.web.guests import GUEST_KEY_ID, guest_secret, takes_guests
 
 # Any user holds a token to try guesses against, and the secret opens every conversation.
 SHORTEST_SECRET = 32
 
 
-def signed_in_user(settings: Mapping[str, str], authorization: str) -> tuple[str, str]:
-    """The token's `sub`, and its `name` if it has one."""
-    scheme, _, token = authorization.partition(" ")
+@dataclass(frozen=True)
+class User:
+    id: str
+    name: str
+    is_guest: bool
+
+
+def token_secret(settings: Settings) -> str:
     if len(secret := settings.get("WEB_TOKEN_SECRET", "")) < SHORTEST_SECRET:
         raise _unauthorized("the web chat is closed, because WEB_TOKEN_SECRET is unset or short")
+    return secret
+
+
+def signed_in_user(settings: Settings, authorization: str) -> User:
+    secret = token_secret(settings)
+    scheme, _, token = authorization.partition(" ")
     if scheme.lower() != "bearer":
         raise _unauthorized("send the header `Authorization: Bearer <token>`")
     try:
+        is_guest = jwt.get_unverified_header(token.strip()).get("kid") == GUEST_KEY_ID
+        if is_guest and not takes_guests(settings):
+            raise _unauthorized("this chat takes no guests")
         claims = jwt.decode(
             token.strip(),
-            jwt.Key.load(secret, "HS256"),
+            jwt.Key.load(guest_secret(secret) if is_guest else secret, "HS256"),
             algorithms=["HS256"],
             # Many libraries add `iat`, and the backend's clock may be ahead of this one.
             options={"require": ["sub", "exp"], "verify_iat": False},
@@ -37,7 +52,7 @@ def signed_in_user(settings: Mapping[str, str], authorization: str) -> tuple[str
         raise _unauthorized(f"the token must be {wanted}: {str(error)!a}") from None
     if not 0 < len(claims["sub"]) <= 256 or not claims["sub"].isprintable():
         raise _unauthorized("the token's `sub` must be 1 to 256 printable characters")
-    return claims["sub"], str(claims.get("name") or "")[:256]
+    return User(claims["sub"], str(claims.get("name") or "")[:256], is_guest)
 
 
 def conversation_of(user: str, name: str) -> str:

@@ -1,35 +1,54 @@
 """The chat function's routes."""
 
 import asyncio
-import json
 import re
-import secrets
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
-from fastapi.responses import FileResponse, JSONResponse, StreamingResponse
+from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
 from driplet.bot.router import Bot
 from driplet.channels.inbound import with_command
-from driplet.channels.web import Frame
 from driplet.chat.incoming import Message
 from driplet.delivery.budget import StoreUnavailable
-from driplet.runtime.bodies import read_body, refusal
+from driplet.runtime.admission import is_allowed
+from driplet.runtime.bodies import refusal
 from driplet.runtime.bot_file import start_bot
 from driplet.runtime.services import Services, start_services
-from driplet.runtime.web.access import ListedOrigins, conversation_of, signed_in_user
+from driplet.runtime.web import guests
+from driplet.runtime.web.access import (
+    ListedOrigins,
+    User,
+    conversation_of,
+    signed_in_user,
+    token_secret,
+)
+from driplet.runtime.web.event_stream import event_stream
+from driplet.runtime.web.history import History
 from driplet.runtime.web.reply import WebReply, follow
+from driplet.runtime.web.requests import (
+    NAME,
+    conversation_name,
+    locale_of,
+    read_cursors,
+    read_posted,
+    wants_drawing,
+)
+from driplet.runtime.web.script import widget_script
 from driplet.store.frames import FrameLog
-from driplet.store.inbox import InboxFull, Stop
+from driplet.store.inbox import InboxFull, Stop, event_key
 
-MAX_TEXT_CHARS = 8_000
-_MAX_BODY_BYTES = 16 * MAX_TEXT_CHARS
-_COMMENT_SECONDS = 5.0
 _DRAIN_SECONDS = 10.0
-_NAME = r"[A-Za-z0-9_-]{1,64}"
+_PRIVATE = {"cache-control": "no-store"}
+# A file may be a page or an SVG, which no browser must open as one.
+_INERT = {
+    "content-disposition": "attachment",
+    "content-security-policy": "default-src 'none'; sandbox",
+    "x-content-type-options": "nosniff",
+}
 
 
 def chat_app(bot_file: Path) -> FastAPI:
@@ -50,40 +69,72 @@ def create_app(services: Services, current_bot: Callable[[], Bot]) -> FastAPI:
     app.state.running = running
     app.add_middleware(ListedOrigins, services)
 
-    async def user_of(request: Request) -> tuple[str, str]:
+    def keep_running(task: asyncio.Task[None]) -> None:
+        running.add(task)
+        task.add_done_callback(running.discard)
+
+    async def user_of(request: Request) -> User:
         await services.refresh_settings()
         return signed_in_user(services.settings, request.headers.get("authorization", ""))
 
-    async def find(request: Request, reply_id: str) -> tuple[str, str, FrameLog]:
-        user, _ = await user_of(request)
-        if parts := re.fullmatch(rf"({_NAME})\.([0-9a-f]{{32}})", reply_id):
-            conversation = conversation_of(user, parts[1])
-            log = FrameLog(services.table, conversation, parts[2])
-            if await log.last_written_at() is not None:
-                return conversation, parts[2], log
+    async def find(request: Request, reply_id: str) -> tuple[str, str, str]:
+        """The reply's conversation and key, and its entry if nobody is answering it."""
+        user = await user_of(request)
+        if parts := re.fullmatch(rf"({NAME})\.([0-9a-f]{{32}})", reply_id):
+            conversation = conversation_of(user.id, parts[1])
+            if latest := await FrameLog(services.table, conversation, parts[2]).latest():
+                return conversation, parts[2], latest.left_entry
         raise HTTPException(404, "you have no reply with this id; replies are kept for a day")
+
+    async def admit(request: Request, user: User, message: Message) -> None:
+        if not is_allowed(services.settings, message):
+            raise HTTPException(403, "this chat is not open to you")
+        log = FrameLog(services.table, message.conversation, event_key(message))
+        if user.is_guest and not await log.latest():  # A repeat was counted the first time.
+            texts = current_bot().translations.choose(message.locale)
+            await guests.count_message(services, request, texts)
 
     @app.post("/chat")
     async def chat(request: Request) -> Response:
-        user, user_name = await user_of(request)
-        text, name = _read_message(await read_body(request, _MAX_BODY_BYTES))
-        conversation = conversation_of(user, name)
+        user, posted = await user_of(request), await read_posted(request)
+        conversation = conversation_of(user.id, posted.name)
         message = Message(
-            "web", secrets.token_hex(16), conversation, conversation, user, text, user_name,
-            locale=_locale(request),
-            mergeable=False,  # Each request waits for an answer of its own.
+            "web", posted.id, conversation, conversation, user.id, posted.text, user.name,
+            locale=locale_of(request),
+            button=posted.button,
+            mergeable=False,  # Each message gets an answer of its own.
         )  # fmt: skip
-        reply = WebReply(services, current_bot(), with_command(message))
-        task = await reply.start()
-        running.add(task)
-        task.add_done_callback(running.discard)
-        return _event_stream(f"{name}.{reply.key}", reply.frames())
+        await admit(request, user, message)
+        reply = WebReply(services, current_bot(), with_command(message), waits=posted.waits)
+        keep_running(await reply.start())
+        return event_stream(request, f"{posted.name}.{reply.key}", reply.frames())
+
+    @app.get("/chat/history")
+    async def history(request: Request) -> Response:
+        user = await user_of(request)
+        name = conversation_name(request.query_params.get("conversation") or None)
+        history = History(services, conversation_of(user.id, name), name, wants_drawing(request))
+        return JSONResponse(await history.page(*read_cursors(request)), headers=_PRIVATE)
+
+    @app.post("/chat/guest")
+    async def guest() -> Response:
+        await services.refresh_settings()
+        secret = token_secret(services.settings)
+        if not guests.takes_guests(services.settings):
+            raise HTTPException(403, "this chat takes no guests; WEB_GUEST_TURNS_PER_DAY is 0")
+        return JSONResponse({"token": guests.new_token(secret)}, headers=_PRIVATE)
 
     @app.get("/chat/{reply_id}/events")
     async def events(request: Request, reply_id: str) -> Response:
-        _, _, log = await find(request, reply_id)
-        texts = current_bot().translations.choose(_locale(request))
-        return _event_stream(reply_id, follow(services, texts.error, log))
+        conversation, key, left_entry = await find(request, reply_id)
+        for waiting in await services.inbox.load(conversation, [left_entry] if left_entry else []):
+            if isinstance(waiting.event, Message):
+                reply = WebReply(services, current_bot(), waiting.event)
+                keep_running(await reply.resume(left_entry))
+                return event_stream(request, reply_id, reply.frames())
+        apology = current_bot().translations.choose(locale_of(request)).error
+        log = FrameLog(services.table, conversation, key)
+        return event_stream(request, reply_id, follow(services, apology, log))
 
     @app.post("/chat/{reply_id}/stop")
     async def stop(request: Request, reply_id: str) -> Response:
@@ -91,10 +142,18 @@ def create_app(services: Services, current_bot: Callable[[], Bot]) -> FastAPI:
         await services.inbox.add_stop(conversation, Stop(sender=None, key=key))
         return JSONResponse({"ok": True})
 
+    @app.get("/chat/files/{name}/{key}")
+    async def file(request: Request, name: str, key: str) -> Response:
+        conversation = conversation_of((await user_of(request)).id, conversation_name(name))
+        is_key = re.fullmatch("[0-9a-f]{32}", key)
+        if not (data := is_key and await services.files.get(conversation, key)):
+            raise HTTPException(404, "you have no such file; files are kept for three days")
+        return Response(data, media_type="application/octet-stream", headers=_PRIVATE | _INERT)
+
     @app.get("/widget.js")
     async def widget() -> Response:
-        path = Path(__file__).with_name("widget.js")
-        return FileResponse(path, headers={"cache-control": "public, max-age=3600"})
+        headers = {"cache-control": "public, max-age=3600"}
+        return Response(widget_script(), media_type="text/javascript", headers=headers)
 
     @app.get("/health")
     async def health() -> Response:
@@ -112,51 +171,3 @@ def create_app(services: Services, current_bot: Callable[[], Bot]) -> FastAPI:
         return response
 
     return app
-
-
-def _locale(request: Request) -> str:
-    """The browser's first language."""
-    match = re.match(r"[A-Za-z0-9-]{2,35}", request.headers.get("accept-language", ""))
-    return match[0] if match else ""
-
-
-def _read_message(body: bytes | None) -> tuple[str, str]:
-    too_long = HTTPException(413, f"a message can have at most {MAX_TEXT_CHARS} characters")
-    if body is None:
-        raise too_long
-    try:
-        fields = json.loads(body)
-    except (ValueError, RecursionError):
-        raise HTTPException(400, "the body is not JSON") from None
-    text = fields.get("text") if isinstance(fields, dict) else None
-    if not isinstance(text, str) or not text.strip():
-        raise HTTPException(400, '"text" must be a string that is not blank')
-    if len(text) > MAX_TEXT_CHARS:
-        raise too_long
-    name = fields.get("conversation")
-    if name is not None and not (isinstance(name, str) and re.fullmatch(_NAME, name)):
-        raise HTTPException(400, '"conversation" must be 1 to 64 letters, digits, _ or -')
-    return text.encode(errors="replace").decode(), name or "main"
-
-
-def _event_stream(reply_id: str, frames: AsyncIterator[Frame]) -> Response:
-    async def lines() -> AsyncIterator[str]:
-        yield _data({"type": "start", "id": reply_id})
-        while True:
-            following = asyncio.ensure_future(anext(frames, None))
-            try:
-                while not (await asyncio.wait([following], timeout=_COMMENT_SECONDS))[0]:
-                    yield ": waiting\n\n"
-            finally:
-                following.cancel()
-            if (frame := following.result()) is None:
-                return
-            yield _data(frame)
-
-    headers = {"cache-control": "no-store", "x-accel-buffering": "no"}
-    return StreamingResponse(lines(), headers=headers, media_type="text/event-stream")
-
-
-def _data(frame: Frame) -> str:
-    # ASCII only, because some readers break lines at U+2028.
-    return f"data: {json.dumps(frame, separators=(',', ':'))}\n\n"

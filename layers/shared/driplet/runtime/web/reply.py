@@ -1,6 +1,8 @@
 """Runs one web message's turn in this process, and lets any other process follow it.
 
 The message also gets an execution, whose worker goes on with the turn if this process dies.
+Lambda bills for each open response, so a reader may choose not to wait behind other messages. The
+turn is then left for the instance that it joins later, or else for the worker.
 """
 
 import asyncio
@@ -9,7 +11,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from driplet.bot.router import Bot
-from driplet.channels.web import Frame, folded
+from driplet.channels.web import Frame, folded, snapshot_of
 from driplet.chat.incoming import Message
 from driplet.delivery.budget import StoreUnavailable
 from driplet.runtime.broadcast import Broadcast
@@ -31,11 +33,15 @@ _FOLLOW_SECONDS = 90.0
 
 
 class WebReply:
-    def __init__(self, services: Services, bot: Bot, message: Message) -> None:
+    def __init__(
+        self, services: Services, bot: Bot, message: Message, *, waits: bool = True
+    ) -> None:
         self.key = event_key(message)
         self._services = services
         self._bot = bot
         self._message = message
+        self._waits = waits
+        self._is_behind_others = False
         self._live: asyncio.Queue[Frame | None] = asyncio.Queue()
         self._plan = bot.plan(message)
         self._broadcast = Broadcast(
@@ -49,19 +55,26 @@ class WebReply:
 
     async def start(self) -> "asyncio.Task[None]":
         """Store the message. The task that answers it does not depend on any reader."""
-        await self._broadcast.begin()
-        entry = None
+        is_new, entry = await self._broadcast.begin(), None
         if self._message.command == "stop":
             await self._services.inbox.request_stop(self._message)
-        else:
+        else:  # A repeat too, since the first request may have failed halfway.
             entry = await self._services.accept(self._message)
-        return asyncio.create_task(self._run(entry))
+        is_ours = is_new or bool(entry and await self._broadcast.take_over())
+        return asyncio.create_task(self._run(entry) if is_ours else self._only_follow(entry))
+
+    async def resume(self, entry: str) -> "asyncio.Task[None]":
+        """Answer a stored message that another instance has left."""
+        is_ours = await self._broadcast.take_over()
+        return asyncio.create_task(self._run(entry) if is_ours else self._only_follow(None))
 
     async def frames(self) -> AsyncIterator[Frame]:
         """Ends only when all is stored, because Lambda freezes once the response is over."""
         while (frame := await self._live.get()) is not None:
             yield frame
-        if not self._broadcast.ended:  # Another process goes on with it.
+        if self._is_behind_others:
+            yield {"type": "queued"}
+        elif not self._broadcast.ended:  # Another process goes on with it.
             async for frame in follow(self._services, self._plan.texts.error, self._broadcast.log):
                 yield frame
 
@@ -73,8 +86,15 @@ class WebReply:
                         await self._broadcast.finish()
                     else:
                         await asyncio.gather(self._answer(entry), self._start_job(entry))
+                if entry and self._is_behind_others:
+                    await self._broadcast.leave(entry)
         finally:
             self._live.put_nowait(None)
+
+    async def _only_follow(self, entry: str | None) -> None:
+        if entry:
+            await self._start_job(entry)
+        self._live.put_nowait(None)
 
     async def _start_job(self, entry: str) -> None:
         try:
@@ -91,9 +111,10 @@ class WebReply:
                 wait = _POLL_SECONDS
                 with suppress(StoreUnavailable):
                     lease = await take_lease(services, self._message.conversation, f"web/{entry}")
+                    self._is_behind_others = not self._waits and entry in lease.entries[1:]
                     if not isinstance(lease, Busy):
                         wait = await self._take_turn(lease, entry)
-                    if entry not in lease.entries:
+                    if self._is_behind_others or entry not in lease.entries:
                         return
                 await asyncio.sleep(wait)
         except (Exception, LeaseLost):
@@ -102,7 +123,8 @@ class WebReply:
     async def _take_turn(self, lease: Lease, entry: str) -> float:
         """This message's, or that of one before it whose instance has died."""
         runner = Runner(self._services, self._bot, lease, self._deadline - self._services.clock())
-        wait = await runner.answer_next(self._broadcast) if entry in lease.entries else 0.0
+        has_work = entry in lease.entries and not self._is_behind_others
+        wait = await runner.answer_next(self._broadcast) if has_work else 0.0
         if lease.entries or not await lease.release_if_idle():
             await lease.release()
         return _POLL_SECONDS if wait else 0.0
@@ -110,7 +132,7 @@ class WebReply:
 
 async def follow(services: Services, apology: str, log: FrameLog) -> AsyncIterator[Frame]:
     """A snapshot, then the rest, then a terminal frame even if nobody finishes the reply."""
-    frames: list[Frame] = [{"type": "token", "fullText": ""}]
+    frames: list[Frame] = [snapshot_of([])]
     number, written_at = 0, services.clock()
     while services.clock() - written_at < _FOLLOW_SECONDS:
         with suppress(StoreUnavailable):

@@ -1,0 +1,26 @@
+// All that the widget itself says. The `labels` option replaces any of them.
+
+export const LABELS = {
+  log: "Conversation",
+  message: "Message",
+  send: "Send",
+  stop: "Stop",
+  you: "You:",
+  bot: "Assistant:",
+  staff: "Our team",
+  open: "Open the chat",
+  unread: "Open the chat: there is a new message",
+  close: "Close the chat",
+  earlier: "Show earlier messages",
+  copy: "Copy",
+  copied: "Copied",
+  stopped: "Stopped",
+  reconnecting: "Reconnecting…",
+  retry: "Try again",
+  offline: "The chat is not answering, so this may not have been sent.",
+  notSent: "This was not sent.",
+  signedOut: "Please sign in again.",
+  unverified: "We could not check who you are, so this was not sent.",
+  gone: "This is no longer available.",
+  downloadFailed: "The download failed. Please try again.",
+};
