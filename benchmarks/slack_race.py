@@ -10,8 +10,10 @@ from dataclasses import dataclass
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
+from unittest.mock import Mock
 
 import httpx
+from aiohttp import ClientResponseError
 from slack_sdk.errors import SlackApiError
 from slack_sdk.http_retry.builtin_async_handlers import AsyncRateLimitErrorRetryHandler
 from slack_sdk.web.async_client import AsyncWebClient
@@ -130,9 +132,15 @@ class _Session:
         self, method: str, url: str, headers: Mapping[str, str], json: object, **_: object
     ) -> AsyncIterator[object]:
         answer = await self._http.request(method, url, headers=headers, json=json)
+
+        def raise_for_status() -> None:
+            if answer.is_error:
+                raise ClientResponseError(Mock(), (), status=answer.status_code)
+
         yield SimpleNamespace(
             status=answer.status_code,
             headers=answer.headers,
             content_type="application/json",
             json=partial(asyncio.sleep, 0, answer.json()),
+            raise_for_status=raise_for_status,
         )
