@@ -11,15 +11,20 @@ from benchmarks.chaos.users import Product, User
 from driplet.local.simulators import Chat, Webhook
 
 _REDELIVERY_SECONDS = 2.0
+_SHARED_PLACES = {"group": "telegram", "thread": "slack"}
 _DISCORD_DEADLINE = 3.0
 
 
 class ChatUser(User):
     def __init__(self, product: Product, plan: Plan, number: int, place: str) -> None:
-        """`place` is a platform, or "group" for a Telegram group."""
-        sim = product.sims["telegram" if place == "group" else place]
-        self.chat: Chat = sim.open_chat(group=place == "group")
-        super().__init__(product, plan, number, place, str(self.chat.id))
+        """`place` is a platform, "group" for a Telegram group, or "thread" for one on Slack."""
+        sim = product.sims[_SHARED_PLACES.get(place, place)]
+        self.chat: Chat = sim.open_chat(group=place in _SHARED_PLACES)
+        key_end = self.chat.id
+        if place == "thread":
+            self.chat.say("A thread begins.", mention=False)
+            key_end = self.chat.said[0].id
+        super().__init__(product, plan, number, place, str(key_end))
         # Some bots are not subscribed to reports, and must do without.
         self.gets_reports = self.random.random() < 0.75
         # For each message id, when a report of it was first taken.

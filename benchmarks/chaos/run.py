@@ -14,7 +14,17 @@ from benchmarks.chaos.history import History
 from benchmarks.chaos.users import Product, User
 from benchmarks.chaos.web_user import WebUser
 
-PLACES = ("group", "whatsapp", "telegram", "messenger", "discord", "slack", "web", "instagram")
+PLACES = (
+    "group",
+    "whatsapp",
+    "telegram",
+    "messenger",
+    "discord",
+    "slack",
+    "web",
+    "instagram",
+    "thread",
+)
 
 
 @dataclass
