@@ -142,7 +142,7 @@ def test_the_eighth_tab_works(tabs, stack):
 @pytest.mark.parametrize("size", [{"width": 2700, "height": 900}, PHONE], ids=["wide", "phone"])
 def test_both_themes_pass_the_accessibility_check(page, stack, size):
     page.set_viewport_size(size)
-    ask_all(page, stack, "**A** word and `code`", *VIEWS)
+    ask_all(page, stack, "**A** [link](https://example.com) and `code`", *VIEWS)
     for view in SIMULATED:
         expect(replies(page, view)).to_contain_text("code")
     until_idle(page)

@@ -9,6 +9,7 @@ import time
 from typing import Any
 
 from moto.dynamodb.models import dynamodb_backends
+from moto.dynamodb.models.dynamo_type import DynamoType
 from moto.stepfunctions.parser.models import stepfunctions_parser_backends
 
 from driplet.store.table import Key
@@ -36,6 +37,10 @@ class AwsInsides:
         item = self._tables.get_item(self._table, {"pk": {"S": key[0]}, "sk": {"S": key[1]}})
         found = item and item.attrs.get(attribute)
         return found.value if found else None
+
+    def count_items(self, conversation: str) -> int:
+        items = self._tables.get_table(self._table).items
+        return len(items.get(DynamoType({"S": conversation}), ()))
 
     def quiet_until(self) -> float:
         """When the first wait ends, or 0 if an execution is doing anything but wait."""

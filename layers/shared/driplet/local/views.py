@@ -26,6 +26,6 @@ VIEWS = {
     "messenger": View("messenger", "Messenger", "short messages", has_staff=True),
     "instagram": View("instagram", "Instagram", "short messages", has_staff=True),
     "discord": View("discord", "Discord", "one message, edited", {"group": True}),
-    "slack": View("slack", "Slack", "edits in a thread", {"group": True}),
+    "slack": View("slack", "Slack", "a native stream in a thread", {"group": True}),
     "web": View("web", "Web", "every token, over SSE"),
 }

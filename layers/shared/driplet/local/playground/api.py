@@ -39,7 +39,7 @@ from driplet.runtime.web.access import conversation_of
 WEB_USER = "playground"
 _STATIC = Path(__file__).with_name("static")
 _PAGE_HEADERS = {
-    "content-security-policy": "default-src 'self'; frame-ancestors 'none'",
+    "content-security-policy": "default-src 'self'; img-src 'self' blob:; frame-ancestors 'none'",
     "cache-control": "no-store",
 }
 _TOKEN_SECONDS = 3600
@@ -135,7 +135,7 @@ class Playground:
                 "bot": bot,
                 "ahead": self._stack.clock.ahead,
                 "panes": panes,
-                "web_conversation": own.web_conversation,
+                "web": own.web(),
                 "faults": own.faults(),
                 "failures": own.failures(),
             }

@@ -11,7 +11,7 @@ from driplet.local.playground.strikes import FaultName, Strike
 from driplet.local.stack import Stack
 from driplet.local.views import VIEWS
 from driplet.runtime.services import Services
-from driplet.store.inbox import MESSAGES
+from driplet.store.inbox import MESSAGES, head_key
 
 # Sent when a fault is asked for while no reply is running.
 SAMPLE = "Show me a list, some code and a table"
@@ -34,7 +34,7 @@ class Room:
         self, stack: Stack, services: Services, failures: Failures, web_conversation: str
     ) -> None:
         self.panes: dict[str, Pane] = {}
-        self.web_conversation = web_conversation
+        self._web_conversation = web_conversation
         self._stack = stack
         self._services = services
         self._all_failures = failures
@@ -78,6 +78,13 @@ class Room:
             others = [each for each in self._aimed if each.name != fault]
             self._aimed = [*others, _Aimed(fault, strikes)]
 
+    def web(self) -> Json:
+        """The version changes when a turn begins or ends, even one that the bot starts."""
+        insides, conversation = self._stack.insides, self._web_conversation
+        waiting = insides.peek(head_key(conversation), "inbox")
+        version = min(waiting) if waiting else str(insides.count_items(conversation))
+        return {"conversation": conversation, "busy": bool(waiting), "version": version}
+
     def faults(self) -> list[Json]:
         return [each.report() for each in self._aimed]
 
@@ -86,7 +93,7 @@ class Room:
         self._failures_read += len(news)
         views = {pane.conversation: name for name, pane in self.panes.items()}
         for turn, failure in news:
-            for conversation, view in {**views, self.web_conversation: "web"}.items():
+            for conversation, view in {**views, self._web_conversation: "web"}.items():
                 if self._stack.insides.peek((conversation, MESSAGES + turn), "entry"):
                     self._failures.append(failure | {"view": view})
         return self._failures[-_KEPT_FAILURES:]

@@ -16,7 +16,7 @@ from driplet.local.terminal.screen import Bubble, Screen
 
 Json = dict[str, Any]
 
-_LOOK_SECONDS = 0.05
+LOOK_SECONDS = 0.05
 
 
 class NotDone(Exception):
@@ -126,7 +126,7 @@ class PlatformChat(RemoteChat):
             yield Screen(
                 bubbles + draft, (pane["typing_label"] or "typing…") * pane["typing"], busy=True
             )
-            time.sleep(_LOOK_SECONDS)
+            time.sleep(LOOK_SECONDS)
 
     def _post(self, action: str, **request: Any) -> None:
         accepted(self._http.post(f"{self._room}/{self._view}/{action}", **request))

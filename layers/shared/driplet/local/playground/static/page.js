@@ -54,7 +54,6 @@ async function passTime({ dataset, textContent }) {
   const cause = await post("/playground/time", { span: dataset.span }, null);
   passing--;
   tell(cause ? `The clock has stopped: ${cause}.` : `${textContent.slice(1)} passed.`);
-  panes.get("web").catchUp();
 }
 
 function drawPicker() {
@@ -69,7 +68,7 @@ function drawPicker() {
 
 function addChannel(name, view) {
   const pane = !view.available ? new RealPane(name, view)
-    : name === "web" ? new WebPane(name, view, { getToken, conversation: room }, drawStop)
+    : name === "web" ? new WebPane(name, view, { getToken, conversation: room })
     : new PlatformPane(name, view, (action) => onEach([pane], action));
   pane.chip = make("button", "", view.title);
   pane.chip.dataset.platform = view.platform;
@@ -82,10 +81,6 @@ function addChannel(name, view) {
   panes.set(name, pane);
   byId("picker").append(pane.chip);
   byId("panes").append(pane.node);
-}
-
-function drawStop() {
-  byId("stop").disabled = !isBusy();
 }
 
 function draw(state) {
@@ -102,11 +97,11 @@ function draw(state) {
   }
   loads = state.bot.loads;
   for (const [name, pane] of Object.entries(state.panes)) panes.get(name).update(pane);
-  panes.get("web").drawKey(state.web_conversation);
+  panes.get("web").update(state.web);
   setText(byId("clock"), state.ahead ? `The clock is ${duration(state.ahead)} ahead.` : "");
   drawFaults(state.faults, titleOf);
   drawFailures(state.failures, titleOf);
-  drawStop();
+  byId("stop").disabled = !isBusy();
 }
 
 byId("about").append(make("code", "", setup.bot), make("span", "", setup.model ?? "demo model"));

@@ -137,14 +137,12 @@ export class PlatformPane extends Pane {
 // The widget that a site embeds, unchanged.
 export class WebPane extends Pane {
   calls = [];
-  open = new Set();
 
-  constructor(name, view, options, onChange) {
+  constructor(name, view, options) {
     super(name, view);
     const host = make("div", "widget");
     this.find(".screen").replaceChildren(host);
-    const onFrame = (frame) => (this.record(frame), onChange());
-    this.widget = Driplet.mount(host, { ...options, onFrame });
+    this.widget = Driplet.mount(host, { ...options, onFrame: (frame) => this.record(frame) });
   }
 
   // The widget tells of its own failures, and keeps the text.
@@ -156,14 +154,16 @@ export class WebPane extends Pane {
     this.widget.stop();
   }
 
-  catchUp() {}
+  // On a site, the widget finds what the bot has said by itself only at its next look.
+  update({ conversation, busy, version }) {
+    if (version !== (this.version ?? version)) this.widget.refresh();
+    Object.assign(this, { busy, version });
+    this.drawKey(conversation);
+  }
 
   record(frame) {
-    if (frame.type === "start") {
-      if (!this.busy) Object.assign(this, { calls: [], startedAt: performance.now() });
-      this.open.add(frame.id);
-    } else if (frame.type !== "token") this.open.delete(this.open.values().next().value);
-    this.busy = this.open.size > 0;
+    const hasEnded = [undefined, "done", "error"].includes(this.calls.at(-1)?.kind);
+    if (frame.type === "start" && hasEnded) Object.assign(this, { calls: [], startedAt: performance.now() });
     this.calls.push({
       at: (performance.now() - this.startedAt) / 1000,
       kind: frame.type,
