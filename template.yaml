@@ -105,6 +105,8 @@ Resources:
       DefaultRouteSettings:
         ThrottlingRateLimit: !Ref WebhooksPerSecond
         ThrottlingBurstLimit: !Ref WebhooksPerSecond
+      RouteSettings:
+        POST /send: {ThrottlingRateLimit: 50, ThrottlingBurstLimit: 100}
 
   WebhookFunction:
     Type: AWS::Serverless::Function
@@ -119,6 +121,7 @@ Resources:
       Environment:
         Variables:
           DRIPLET_STATE_MACHINE: !Ref StateMachine
+          DRIPLET_WORKER: !Ref WorkerFunction
           # The settings that it asks SSM for. WebhookRole must allow each.
           DRIPLET_READS: >-
             TELEGRAM_BOT_TOKEN TELEGRAM_WEBHOOK_SECRET TELEGRAM_RICH_MESSAGES TELEGRAM_API_URL
@@ -135,6 +138,9 @@ Resources:
         Handshake:
           Type: HttpApi
           Properties: {ApiId: !Ref Api, Method: GET, Path: "/webhooks/{channel}"}
+        Send:
+          Type: HttpApi
+          Properties: {ApiId: !Ref Api, Method: POST, Path: /send}
         Health:
           Type: HttpApi
           Properties: {ApiId: !Ref Api, Method: GET, Path: /health}
@@ -290,7 +296,7 @@ Resources:
                 Condition:
                   ForAllValues:StringLike:
                     dynamodb:LeadingKeys:
-                      ["telegram:*", "whatsapp:*", "messenger:*", "instagram:*", "discord:*", "slack:*"]
+                      ["telegram:*", "whatsapp:*", "messenger:*", "instagram:*", "discord:*", "slack:*", "web:*"]
                     dynamodb:Attributes: [pk, sk, v, expires, entry, body, answered, sent_as]
               - Effect: Allow
                 Action: [dynamodb:UpdateItem]
@@ -298,8 +304,8 @@ Resources:
                 Condition:
                   ForAllValues:StringLike:
                     dynamodb:LeadingKeys:
-                      ["telegram:*", "whatsapp:*", "messenger:*", "instagram:*", "discord:*", "slack:*"]
-                    dynamodb:Attributes: [pk, sk, v, expires, inbox, stops, turn]
+                      ["telegram:*", "whatsapp:*", "messenger:*", "instagram:*", "discord:*", "slack:*", "web:*"]
+                    dynamodb:Attributes: [pk, sk, v, expires, inbox, stops, turn, sends]
               # Whether a conversation exists, and whether an echo is the bot's own. No text.
               - Effect: Allow
                 Action: [dynamodb:GetItem]
@@ -316,6 +322,10 @@ Resources:
               - Effect: Allow
                 Action: [states:StartExecution]
                 Resource: [!Ref StateMachine]
+              # For the names of the bot's jobs, so that /send can refuse any other.
+              - Effect: Allow
+                Action: [lambda:InvokeFunction]
+                Resource: [!GetAtt WorkerFunction.Arn]
 
   WorkerRole:
     Type: AWS::IAM::Role
@@ -729,6 +739,8 @@ Outputs:
     Value: !Ref Alarms
   TableName:
     Value: !Ref Table
+  WorkerName:
+    Value: !Ref WorkerFunction
   BucketName:
     Value: !Ref Bucket
   StateMachineArn:

@@ -127,6 +127,9 @@ class Instance(Services):
         await self.step("bucket", (operation, params))
         return getattr(s3(), operation)(**params)
 
+    async def ask_for_jobs(self):
+        return list(self.world.bot.jobs)
+
     async def start_job(self, conversation, entry, suffix=""):
         await self.step("start", entry)
         self.world.start(conversation, entry, *[suffix] * bool(suffix))

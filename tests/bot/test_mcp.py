@@ -292,3 +292,19 @@ def test_a_missing_package_is_named_at_load(monkeypatch):
     monkeypatch.delitem(sys.modules, "driplet.agent.mcp")
     with pytest.raises(ImportError, match=r"add mcp\S* to functions/requirements\.txt"):
         Bot().use_mcp("http://127.0.0.1/mcp")
+
+
+@pytest.mark.parametrize(
+    ("confirm", "question"),
+    [
+        ({"order": "Order a {part}?"}, "Order a bell?"),
+        (["order"], "Go ahead with order?\npart: bell"),
+        (True, "Go ahead with order?\npart: bell"),
+        (["oder"], "Go ahead with order?\npart: bell"),
+    ],
+)
+async def test_a_tool_that_needs_a_yes_waits_for_it_even_if_it_is_misnamed(shop, confirm, question):
+    tester = using(shop.url, confirm=confirm)
+    tester.model.answers += [[ToolCall("1", "order", '{"part": "bell"}')], "Done"]
+    assert (await tester.send("go"), shop.orders) == ([question], [])
+    assert (await tester.tap("Yes"), shop.orders) == (["Done"], ["bell"])

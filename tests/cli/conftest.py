@@ -34,6 +34,10 @@ async def play(ctx):
     More words that no menu shows.
     """
 
+@bot.job("ready")
+async def ready(ctx):
+    await ctx.reply(f"Ready: {ctx.data}")
+
 @bot.when("fragile")
 async def fragile(ctx):
     async def source():
@@ -113,6 +117,7 @@ def owner(stack, clients, tmp_path, monkeypatch):
             "ApiUrl": API,
             "ChatUrl": f"{API}/",
             "TableName": stack.aws.name,
+            "WorkerName": stack.aws.name,
             "BucketName": stack.aws.name,
             "StateMachineArn": stack.aws.state_machine,
             "AlarmTopic": stack.aws.client("sns").create_topic(Name=name)["TopicArn"],

@@ -85,7 +85,9 @@ class Resolved:
 
 
 def _is_met(condition, context):
-    if condition.keys() - {"ForAllValues:StringLike"}:
+    if condition.keys() - {"ForAllValues:StringLike", "StringEquals"}:
+        return False
+    if not set(condition.get("StringEquals", {}).items()) <= set(context):
         return False
     listed = condition.get("ForAllValues:StringLike", {})
     return all(
@@ -96,7 +98,7 @@ def _is_met(condition, context):
 
 
 def context_of_write(request):
-    """What IAM sees of a PutItem or an UpdateItem: its partition, and each attribute it names."""
+    """What IAM sees of a call on one item: its partition, and each attribute it names."""
     if not (item := request.get("Item") or request.get("Key")):
         return ()
     text = " ".join(text for name, text in request.items() if name.endswith("Expression"))
@@ -104,4 +106,5 @@ def context_of_write(request):
     words = re.findall(r"(?<![:\w.#])[a-z_]\w*\b(?!\()", text)
     names = {*item, *words, *request.get("ExpressionAttributeNames", {}).values()}
     attributes = (("dynamodb:Attributes", name) for name in sorted(names))
-    return ("dynamodb:LeadingKeys", item["pk"]["S"]), *attributes
+    select = "SPECIFIC_ATTRIBUTES" if "ProjectionExpression" in request else "ALL_ATTRIBUTES"
+    return ("dynamodb:LeadingKeys", item["pk"]["S"]), ("dynamodb:Select", select), *attributes

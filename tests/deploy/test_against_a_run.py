@@ -24,14 +24,19 @@ from driplet.local.stack import Stack
 from driplet.runtime import telemetry
 from driplet.runtime.services import Services
 from driplet.runtime.settings import Settings
+from driplet.runtime.web.access import conversation_of
 from tests.deploy.template import FUNCTIONS, ROOT, Resolved, context_of_write
 from tests.local.held import eventually
 
 BOT = """
-from driplet import Bot
+from driplet import Bot, File
 
 bot = Bot()
 bot.respond_with_ai()
+
+@bot.job("invoice")
+async def invoice(ctx):
+    await ctx.send(ctx.data, "An answer.", files=[File(b"1", "a private question.txt")])
 
 @bot.when("break")
 async def broken(ctx):
@@ -42,7 +47,9 @@ async def broken(ctx):
     await ctx.stream(source())
 """
 ARN = "arn:aws:{}:us-east-1:123456789012:{}"
+ACTIONS = {"Invoke": "InvokeFunction"}
 TURNS_A_DAY = 10
+SEND_KEY = "k" * 32
 ACCOUNT_SETTINGS = (
     SimpleNamespace(status_code=200),
     {"AccountLimit": {"UnreservedConcurrentExecutions": 1000}},
@@ -83,12 +90,18 @@ def record_calls(patch, calls):
         def note(params, model, **_):
             prefix = model.service_model.signing_name
             for resource in resources_of(prefix, params):
-                call = (f"{prefix}:{model.name}", resource, context_of_write(params))
+                call = (
+                    f"{prefix}:{ACTIONS.get(model.name, model.name)}",
+                    resource,
+                    context_of_write(params),
+                )
                 calls[self.function].add(call)
 
         client = make_client(self, service)
         client.meta.events.register("provide-client-params", note)
-        client.meta.events.register("before-call.lambda", lambda **_: ACCOUNT_SETTINGS)
+        client.meta.events.register(
+            "before-call.lambda.GetAccountSettings", lambda **_: ACCOUNT_SETTINGS
+        )
         return client
 
     patch.setattr(Services, "__init__", init)
@@ -100,7 +113,9 @@ def resources_of(service, params):
         [table] = params.get("RequestItems") or [params["TableName"]]
         return [ARN.format(service, f"table/{table}")]
     if service == "lambda":
-        return ["*"]
+        return ["WorkerFunction.Arn" if "FunctionName" in params else "*"]
+    if service == "s3":
+        return [f"Bucket.Arn/{params['Key']}"]
     if service == "ssm":
         paths = params.get("Names") or [params["Path"]]
         return [ARN.format(service, f"parameter{path}") for path in paths]
@@ -120,7 +135,7 @@ def exercise(stack, output):
 
     for name, function in (("WebhookFunction", stack.webhook), ("WorkerFunction", stack.worker)):
         function(json.loads(Resolved().properties(name)["Events"]["Warm"]["Properties"]["Input"]))
-    chat = say("a private question", RefuseDrafts(), "draft")
+    chat = first = say("a private question", RefuseDrafts(), "draft")
     doubted = say("a private question", DropConnection(), None, "discord")
     eventually(lambda: chat.messages and doubted.messages)
     draft_refused.set()
@@ -152,6 +167,12 @@ def exercise(stack, output):
         say("one too many")
         emitted("DailyCapReached")
         http.post("/webhooks/telegram", content=b"{}")
+        web = conversation_of("visitor", "main")
+        for sender, receiver in ((web, web), (f"telegram:{first.id}",) * 2):
+            job = {"conversation": sender, "job": "invoice", "data": receiver}
+            authorised = {"authorization": f"Bearer {SEND_KEY}"}
+            assert http.post("/send", json=job, headers=authorised).status_code == 202
+        eventually(lambda: first.messages[-1].attachments)
     stack.aws.client("dynamodb").delete_table(TableName=stack.aws.name)
     say("a private question")
 
@@ -161,7 +182,11 @@ def run(tmp_path_factory):
     app = tmp_path_factory.mktemp("bot") / "bot.py"
     app.write_text(BOT)
     calls, output = defaultdict(set), io.StringIO()
-    stack = DeployedStack(app, {"MAX_TURNS_PER_DAY": str(TURNS_A_DAY)}, model=DemoModel(script))
+    stack = DeployedStack(
+        app,
+        {"MAX_TURNS_PER_DAY": str(TURNS_A_DAY), "SEND_API_KEY": SEND_KEY},
+        model=DemoModel(script),
+    )
     telemetry.start_logging()  # It keeps the stdout that it first sees.
     with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(output):
         record_calls(patch, calls)
@@ -199,8 +224,10 @@ def policies(run):
             call for call in run.calls[function] if not run.template.allows(function, *call)
         ] == []
         unused = run.template.actions(function) - {action for action, *_ in run.calls[function]}
-        # Lambda itself writes the logs.
-        assert unused == {"logs:CreateLogStream", "logs:PutLogEvents"}
+        # Lambda itself writes the logs, and S3 itself checks ListBucket. The web chat shares the
+        # worker's policy, and in this run sends no file.
+        files = {"s3:GetObject", "s3:PutObject"} if function == "ChatFunction" else set()
+        assert unused - files - {"s3:ListBucket"} == {"logs:CreateLogStream", "logs:PutLogEvents"}
 
 
 def metrics(run):
@@ -235,6 +262,7 @@ def privacy(run):
     assert [item for item in ("private question", "An answer", *run.secrets) if item in text] == []
     turns = {
         message: {record["turn"] for record in run.records if record.get("message") == message}
-        for message in ("Message accepted", "Turn ended")
+        for message in ("Message accepted", "Send accepted", "Turn ended")
     }
-    assert len(turns["Turn ended"] - turns["Message accepted"]) == 1  # The web has no webhook.
+    # The web has no webhook, and nor has what the two jobs sent.
+    assert len(turns["Turn ended"] - turns["Message accepted"] - turns["Send accepted"]) == 3

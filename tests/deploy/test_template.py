@@ -32,6 +32,7 @@ def test_every_setting_that_the_code_reads_is_wired_or_documented():
     assert wired == {
         "DRIPLET_TABLE",
         "DRIPLET_BUCKET",
+        "DRIPLET_WORKER",
         "DRIPLET_READS",
         "DRIPLET_STATE_MACHINE",
         "DRIPLET_SECRETS_PATH",

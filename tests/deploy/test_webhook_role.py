@@ -12,7 +12,11 @@ from tests.world import WRITES, World
 
 TEMPLATE = Resolved()
 WEBHOOK = "WebhookFunction"
-ACTIONS = {"put_item": "dynamodb:PutItem", "update_item": "dynamodb:UpdateItem"}
+ACTIONS = {
+    "get_item": "dynamodb:GetItem",
+    "put_item": "dynamodb:PutItem",
+    "update_item": "dynamodb:UpdateItem",
+}
 
 
 def may_read(name):
@@ -29,7 +33,7 @@ def test_it_asks_for_each_setting_that_its_code_reads_and_may_read_no_other_secr
     package = ROOT / "layers/shared/driplet"
     files = [*package.glob("channels/**/*.py"), *package.glob("runtime/*.py")]
     source = "".join(path.read_text("utf-8") for path in files)
-    for_turns = re.compile("(LLM|STT|WEB|MAX|HISTORY)_")
+    for_turns = re.compile("(LLM|STT|WEB|MAX|HISTORY|PAUSE)_")
     read = {name for name in setting_names() if f'"{name}"' in source and not for_turns.match(name)}
     asked = set(TEMPLATE.variables(WEBHOOK)["DRIPLET_READS"].split())
     assert read - asked == set()
@@ -69,5 +73,11 @@ async def test_it_may_make_its_own_writes_and_none_of_the_workers_other_kinds():
     )
     assert others
     assert {key["sk"]["S"].partition("#")[0] for key in allowed} <= {"head", "message"}
-    web = {"Item": {"pk": {"S": "web:ann:main"}, "sk": {"S": "message#1"}}}
-    assert not may_write("put_item", web)
+    assert not may_write("put_item", {"Item": {"pk": {"S": "failures"}, "sk": {"S": "1"}}})
+
+
+def test_it_may_read_no_text():
+    key = {"Key": {"pk": {"S": "telegram:1"}, "sk": {"S": "memory"}}}
+    assert may_write("get_item", key | {"ProjectionExpression": "pk, sk, v, expires, inbox"})
+    assert not may_write("get_item", key | {"ProjectionExpression": "pk, body"})
+    assert not may_write("get_item", key)

@@ -12,6 +12,7 @@ from driplet.cli.console import with_config_env
 from driplet.cli.dev import dev
 from driplet.cli.doctor import doctor
 from driplet.cli.files import docs, events, init, upgrade
+from driplet.cli.outreach import pause, resume, send
 from driplet.cli.records import failed, forget
 from driplet.cli.transcript import transcript
 
@@ -24,7 +25,7 @@ app = typer.Typer(
 )
 for command in (init, upgrade, dev, chat, events, docs):
     app.command(rich_help_panel="On this machine")(command)
-for operation in (connect, doctor, failed, transcript, forget):
+for operation in (connect, doctor, failed, transcript, send, pause, resume, forget):
     app.command(rich_help_panel="For the deployed stack")(operation)
 app.add_typer(secrets.app, name="secrets", rich_help_panel="For the deployed stack")
 for entry in (*app.registered_commands, *secrets.app.registered_commands):

@@ -75,6 +75,7 @@ class Deployment:
             "DRIPLET_TABLE": self.output("TableName"),
             "DRIPLET_BUCKET": self.output("BucketName"),
             "DRIPLET_STATE_MACHINE": self.output("StateMachineArn"),
+            "DRIPLET_WORKER": self.output("WorkerName"),
             "LLM_PROVIDER": "bedrock" if bedrock else "",
             "LLM_MODEL": bedrock,
         }

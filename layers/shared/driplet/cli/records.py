@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from driplet.channels.registry import PLATFORMS
-from driplet.chat.incoming import Message
+from driplet.chat.incoming import Message, Outreach
 from driplet.cli.console import Profile, Region, StackName, Yes, deployed, say
 from driplet.cli.problem import Problem
 
@@ -101,6 +101,9 @@ async def _retry(services: Services, failure: FailedTurn) -> str:
     stored = await services.inbox.load(failure.conversation, failure.entries, answered_too=True)
     if not stored:
         raise Problem("its message is no longer stored")
+    if isinstance(outreach := stored[0].event, Outreach):
+        await services.schedule(again := replace(outreach, id=f"{outreach.id}/retry"), 0)
+        return event_key(again)[:_ID_CHARS]
     asked = [waiting.event for waiting in stored if isinstance(waiting.event, Message)]
     if not asked:
         raise Problem("it is the platform's report on a reply, not a question")

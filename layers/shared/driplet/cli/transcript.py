@@ -54,16 +54,24 @@ def _as_json(exchange: Exchange) -> dict[str, Any]:
 def _line_as_json(line: Line) -> dict[str, Any]:
     use = line.tool_use
     call = {"tool": use.tool, "arguments": use.arguments, "is_error": line.is_error} if use else {}
-    return {"role": line.role, "content": line.text, **call}
+    extras = {
+        "files": [file.name for file in line.files],
+        "buttons": [button.label for button in line.buttons],
+    }
+    return {"role": line.role, "content": line.text, **call} | {
+        n: v for n, v in extras.items() if v
+    }
 
 
 def _readable(exchange: Exchange) -> Iterator[str]:
+    from driplet.turn.transcript import in_words
+
     heading, usage = f"{_time(exchange):%Y-%m-%d %H:%M} UTC  {exchange.turn[:12]}", exchange.usage
     tokens = f"  {usage.input_tokens} tokens in ({usage.cached_tokens} cached),"
     tokens += f" {usage.output_tokens} out"
     yield f"{heading}  {exchange.outcome}{tokens if usage.input_tokens else ''}"
     for line in exchange.lines:
-        use, text = line.tool_use, line.text
+        use, text = line.tool_use, (line if line.role == "staff" else in_words(line)).text
         if use is not None:
             text = f"{use.tool}({use.arguments}) {'failed:' if line.is_error else '->'} {text}"
         # Indented and escaped, so that no text can pass for another line or drive the terminal.

@@ -16,7 +16,7 @@ from typing import Any, NoReturn, Protocol, TypeVar
 
 from driplet.chat.errors import RateLimited, Refused, SendError, may_have_landed
 from driplet.chat.parts import Retraction, Shortfall, Status
-from driplet.chat.target import StreamTarget
+from driplet.chat.target import Outgoing, StreamTarget
 from driplet.delivery.actions import FindReport, Review, TargetCall, Wait
 from driplet.delivery.budget import Budget
 from driplet.delivery.hooks import Hooks, Stage
@@ -36,6 +36,8 @@ _SHORT_DEADLINES = {"typing": 2.0, "remove_buttons": 2.0, "ping": 10.0, "dismiss
 # Added to each wait, because one too small for floating point to add to the clock never ends.
 _TICK = 1e-5
 _MOST_UNREAD_PARTS = 256
+# Bytes a second.
+_SLOWEST_UPLOAD = 500_000
 
 
 class Safekeeping(Protocol):
@@ -294,6 +296,8 @@ class Driver:
 
     async def _invoke(self, method: str, *arguments: object) -> object:
         seconds = _SHORT_DEADLINES.get(method, self.target.capabilities.answer_seconds)
+        files = (each.file for each in arguments if isinstance(each, Outgoing) and each.file)
+        seconds += sum(len(file.data) for file in files) / _SLOWEST_UPLOAD
         async with asyncio.timeout(seconds):
             answer = getattr(self.target, method)(*arguments)
             return await answer if inspect.isawaitable(answer) else answer

@@ -30,6 +30,8 @@ def remedy_for(call: TargetCall, error: Exception) -> Remedy:
         return Remedy.DO_WITHOUT if isinstance(error, Refused | MessageGone) else Remedy.RETRY
     if call.method == "remove_buttons":  # The answer to the tap is waiting, and matters more.
         return Remedy.DROP_PIECE
+    if isinstance(error, MarkupRefused) and call.piece and call.piece.file:
+        return Remedy.DROP_PIECE
     if isinstance(error, MarkupRefused) and call.message and call.message.format != "plain":
         return Remedy.SIMPLIFY
     if call.method == "draft":

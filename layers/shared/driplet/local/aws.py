@@ -7,6 +7,7 @@ import io
 import json
 import logging
 import os
+import re
 import secrets
 import threading
 from collections.abc import Callable, Mapping
@@ -44,7 +45,7 @@ class LocalAws:
         self.url = f"http://127.0.0.1:{self._server.get_host_and_port()[1]}"
         # moto's data is global to the process, so each stack in it needs names of its own.
         self.name = LOCAL_NAME if not _functions else f"{LOCAL_NAME}-{secrets.token_hex(4)}"
-        self._worker_arn = f"arn:aws:lambda:{REGION}:{_ACCOUNT}:function:{self.name}"
+        self._worker_arn = _function_arn(self.name)
         _functions[self._worker_arn] = worker
         resources = read_template(project)["Resources"]
         create_table(self.client("dynamodb"), resources, self.name)
@@ -70,6 +71,7 @@ class LocalAws:
             "DRIPLET_TABLE": self.name,
             "DRIPLET_BUCKET": self.name,
             "DRIPLET_STATE_MACHINE": self.state_machine,
+            "DRIPLET_WORKER": self.name,
             # There is no Lambda to ask for its limit.
             "MAX_REPLIES_AT_ONCE": "800",
         }
@@ -92,6 +94,10 @@ def aws_client(service: str, url: str) -> Any:
 
 def state_machine_arn(name: str) -> str:
     return f"arn:aws:states:{REGION}:{_ACCOUNT}:stateMachine:{name}"
+
+
+def _function_arn(name: str) -> str:
+    return f"arn:aws:lambda:{REGION}:{_ACCOUNT}:function:{name}"
 
 
 def create_table(dynamodb: Any, resources: Mapping[str, Any], name: str) -> None:
@@ -119,6 +125,22 @@ def _one_at_a_time(owner: type, name: str) -> None:
             return method(*args, **kwargs)
 
     setattr(owner, name, locked)
+
+
+def _serve_invocations(application: type) -> None:
+    """moto would need Docker to run a function."""
+    serve = vars(application)["__call__"]
+
+    def routed(self: Any, environ: dict[str, Any], start_response: Any) -> Any:
+        if not (
+            called := re.fullmatch(r"/[\d-]+/functions/(.+)/invocations", environ["PATH_INFO"])
+        ):
+            return serve(self, environ, start_response)
+        payload = environ["wsgi.input"].read(int(environ["CONTENT_LENGTH"]))
+        start_response("200 OK", [])
+        return _LambdaClient().invoke(_function_arn(called[1]), payload)["Payload"]
+
+    application.__call__ = routed  # type: ignore[method-assign]
 
 
 def _refuse_browsers(application: type) -> None:
@@ -181,6 +203,7 @@ def _mend_moto() -> None:
     botocore.session.create_loader = cache(botocore.session.create_loader)
     default_user_config["stepfunctions"]["execute_state_machine"] = True
     vars(lambda_eval_utils)["boto_client_for"] = lambda **_: _LambdaClient()
+    _serve_invocations(werkzeug_app.DomainDispatcherApplication)
     # The table holds conversations, which no web page may read.
     _refuse_browsers(werkzeug_app.DomainDispatcherApplication)
     logging.getLogger("werkzeug").setLevel(logging.ERROR)

@@ -11,8 +11,9 @@ from functools import partial
 from typing import NoReturn
 
 from driplet.bot.router import Bot
-from driplet.chat.incoming import Event, Outreach, UnknownConversation
-from driplet.chat.target import StreamTarget
+from driplet.chat.errors import Refused
+from driplet.chat.incoming import Event, Handover, Outreach, UnknownConversation
+from driplet.chat.target import Capabilities, Outgoing, StreamTarget
 from driplet.delivery.budget import InMemoryLedgerStore, LedgerStore, StoreUnavailable
 from driplet.delivery.racing import first_of
 from driplet.runtime.broadcast import DEAD_SECONDS, Broadcast
@@ -182,7 +183,9 @@ class Runner:
             logger.info("Messages merged", extra={"merged": others})
         target: StreamTarget
         ledger: LedgerStore
-        if broadcast is None:
+        if isinstance(event, Handover):  # From a command, it has no route.
+            target, ledger = _Nowhere(), InMemoryLedgerStore()
+        elif broadcast is None:
             target = services.channel(address.channel).target(address)
             ledger = TableLedgerStore(services.table, address.chat)
         else:
@@ -259,6 +262,13 @@ class Runner:
         await lease.insist(partial(services.inbox.mark_answered, lease.conversation, entries))
         await lease.end_turn(entries)
         services.emit({"TurnsFailed": 1}, lease.conversation.partition(":")[0])
+
+
+class _Nowhere:
+    capabilities = Capabilities()
+
+    async def send(self, message: Outgoing) -> None:
+        raise Refused("a handover sends nothing")
 
 
 def _patience(age: float) -> float:

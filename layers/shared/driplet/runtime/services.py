@@ -10,7 +10,7 @@ import os
 import random
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -68,6 +68,7 @@ class Services:
         self.clock = clock
         # The worker is told by its event, since a template cannot make the two name each other.
         self.state_machine = ""
+        self.known_jobs: Collection[str] = ()
         self._environ = environ
         self._secrets_read_at = -math.inf
         self._per_thread = threading.local()
@@ -163,6 +164,18 @@ class Services:
         # With no delay it joins the inbox at once, so that several keep their order.
         if entry := await (self.inbox.hold(event, delay) if delay else self.accept(event)):
             await self.start_job(event.address.conversation, TIMER + entry)
+
+    async def ask_for_jobs(self) -> Collection[str]:
+        """The names of the bot's jobs. Only the worker may load the bot."""
+
+        def ask() -> Any:
+            worker = self.settings.require("DRIPLET_WORKER")
+            answer = self._lambda.invoke(FunctionName=worker, Payload=b'{"list_jobs": true}')
+            return json.load(answer["Payload"]).get("jobs")
+
+        if (jobs := await asyncio.to_thread(ask)) is None:
+            raise SettingError("the worker cannot load the bot; run `driplet doctor`")
+        return list(jobs)
 
     async def start_job(self, conversation: str, entry: str, suffix: str = "") -> None:
         """Starting it again does nothing, unless `suffix` makes its name another."""

@@ -5,6 +5,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -51,9 +52,17 @@ def create_app(services: Services) -> FastAPI:
         name = request.path_params["channel"]
         if name not in PLATFORMS:
             return refusal(404, f"the channels are {', '.join(PLATFORMS)}")
+        return await or_refusal(name, partial(_answer, services, name, request))
+
+    async def send(request: Request) -> Response:
+        from driplet.runtime.sending import answer_send  # No platform should wait for it to load.
+
+        return await or_refusal("send", partial(answer_send, services, request))
+
+    async def or_refusal(name: str, answer: Callable[[], Awaitable[Response]]) -> Response:
         try:
             await services.refresh_settings()
-            return await _answer(services, name, request)
+            return await answer()
         except InboxFull as full:
             return refusal(429, str(full))
         except Exception:
@@ -64,6 +73,7 @@ def create_app(services: Services) -> FastAPI:
     # Plain routes: there is nothing to validate or inject, and they cost less per request.
     app.add_route("/health", health)
     app.add_route("/webhooks/{channel}", webhook, methods=["GET", "POST"])
+    app.add_route("/send", send, methods=["POST"])
     return app
 
 

@@ -30,9 +30,11 @@ class Worker:
         self._services = start_services()
         self._bot = start_bot(self._services, bot_file)
 
-    def __call__(self, event: Mapping[str, Any], context: Any) -> Mapping[str, int | str]:
+    def __call__(self, event: Mapping[str, Any], context: Any) -> Mapping[str, object]:
         if "self_check" in event:
             return self.runner.run(check_self(self._services, self._bot))
+        if "list_jobs" in event:
+            return {} if self._bot.error else {"jobs": list(self._bot().jobs)}
         if "warm" in event:
             self.runner.run(self._services.account_limit.renew())
             return {"wait": 0}

@@ -1,10 +1,12 @@
 """How each conversation can be reached when the bot speaks first."""
 
+from contextlib import suppress
+
 from driplet.chat.incoming import Contact
 from driplet.chat.outreach_checks import LONGEST_DELAY
 from driplet.store.event_shapes import CONTACT
 from driplet.store.inbox import MESSAGE_LIFETIME, head_key
-from driplet.store.table import Item, Table, pack, unpack
+from driplet.store.table import ConditionFailed, Item, Table, pack, unpack
 
 _CONTACT = "contact"
 
@@ -22,6 +24,17 @@ class Contacts:
     async def find(self, conversation: str) -> Contact | None:
         item = await self._table.get((conversation, _CONTACT))
         return CONTACT.read(unpack(item["body"])) if item else None
+
+    async def count_send(self, conversation: str, most_per_minute: int) -> bool:
+        """False once this minute has had that many."""
+        key = conversation, f"sends#{int(self._table.clock() // 60)}"
+        below = "attribute_not_exists(sends) OR sends < :most"
+        with suppress(ConditionFailed):
+            await self._table.update(
+                key, 120, {}, "ADD sends :one", below, read_back=False, one=1, most=most_per_minute
+            )
+            return True
+        return False
 
     async def exists(self, conversation: str) -> bool:
         """Also during its first turn, which stores the contact before any later turn begins."""

@@ -51,7 +51,7 @@ def outcome_of(journal: Journal) -> tuple[Outcome, str]:
     if progress.given_up:
         return "failed", f"a message was sent {MAX_COPIES} times, and none is known to have arrived"
     if progress.lost_files:
-        return "failed", "a file was no longer stored when its turn came"
+        return "failed", "the platform refused a file, or its bytes were no longer stored"
     return handled.outcome, ""
 
 

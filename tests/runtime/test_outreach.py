@@ -1,0 +1,258 @@
+"""Timers, `POST /send` and pauses, through the webhook, the table and the state machine."""
+
+import asyncio
+import json
+from itertools import count
+
+import pytest
+
+from driplet import Bot, File
+from driplet.chat.incoming import Handover, Outreach
+from driplet.local.simulators import RateLimit
+from driplet.runtime.sending import MAX_PER_MINUTE
+from driplet.runtime.webhook import take
+from tests.world import WRITES, World, paced, s3, shown, words
+
+pytestmark = pytest.mark.looptime
+KEY, DAY = "0123456789abcdef" * 2, 86_400
+
+
+def shop():
+    bot = Bot()
+    bot.respond_with_ai(cursor=" ▌")
+
+    @bot.command("remind")
+    async def remind(ctx):
+        await ctx.later("ready", int(ctx.argument), "red")
+
+    @bot.job("ready")
+    async def ready(ctx):
+        await ctx.reply(f"The {ctx.data} bike is ready.")
+
+    @bot.command("tell")
+    async def tell(ctx):
+        await ctx.send(ctx.argument, "One", files=[File(b"%PDF", "a.pdf")])
+        await ctx.send(ctx.argument, "Two", buttons={"ok": "Fine"})
+        await ctx.later("ready", 60, "blue")
+
+    @bot.button("ok")
+    async def ok(ctx):
+        await ctx.reply("Good.", files=[File(b"%PDF-2", "b.pdf")])
+
+    @bot.job("again")
+    async def again(ctx):
+        await ctx.later("again", 0)
+
+    return bot
+
+
+async def hello(request):
+    yield "Hello."
+
+
+async def known_chat(script=hello, name="telegram", **settings):
+    world = World(shop(), script, **{"SEND_API_KEY": KEY} | settings)
+    await world.ask(chat := world.chat(name), "/start")
+    [contact] = world.items("contact")
+    return world, chat, contact["pk"]["S"]
+
+
+async def post(world, key=KEY, **fields):
+    return await world.http.post("/send", json=fields, headers={"authorization": f"Bearer {key}"})
+
+
+def contents(chat):
+    return [m.shown or [file.name for file in m.attachments] for m in chat.messages]
+
+
+async def hand_over(world, conversation, id="1", **fields):
+    await take(world.services, Handover(Outreach(conversation, "").address, id, **fields))
+
+
+async def test_a_timer_of_thirty_days_costs_two_short_invocations():
+    world, chat, _ = await known_chat(HISTORY_DAYS="1")
+    await world.say(chat, f"/remind {30 * DAY}")
+    await asyncio.sleep(5)
+    invocations, seconds = world.invocations, world.lambda_seconds
+    await asyncio.sleep(30 * DAY - 10)
+    assert len(shown(chat)) == 1
+    await world.settle()
+    assert shown(chat)[1:] == ["The red bike is ready."]
+    assert (world.invocations - invocations, world.lambda_seconds - seconds < 1) == (1, True)
+
+
+async def test_forgetting_cancels_timers_and_erases_files():
+    world, chat, conversation = await known_chat()
+    before = s3().list_objects_v2(Bucket="files")["KeyCount"]
+    await world.say(chat, f"/tell {conversation}")
+    await asyncio.sleep(30)
+    assert contents(chat)[1:] == ["One", ["a.pdf"], "Two"]
+    await world.services.archive.forget(conversation)
+    await world.settle()
+    assert contents(chat)[4:] == []
+    assert s3().list_objects_v2(Bucket="files")["KeyCount"] <= before
+    assert not [item for item in world.items() if item["pk"]["S"] == conversation]
+    assert (await post(world, conversation=conversation, text="Hi")).status_code == 404
+
+
+async def test_sends_keep_their_order_and_an_id_is_sent_once():
+    world, chat, conversation = await known_chat()
+    for number in (1, 2, 1, 3):
+        sent = await post(world, conversation=conversation, text=f"**{number}**", id=str(number))
+        assert sent.status_code == 202
+    await post(world, conversation=conversation, job="ready", data="green", delay=600)
+    await world.settle()
+    await post(world, conversation=conversation, text="Again", id="1")
+    await world.settle()
+    assert shown(chat)[1:] == ["1", "2", "3", "The green bike is ready."]
+    said = [line.text for each in await world.transcript(conversation) for line in each.lines]
+    assert said[2:] == ["**1**", "**2**", "**3**", "The green bike is ready."]
+
+
+async def test_a_conversation_is_known_during_its_first_turn():
+    world = World(shop(), lambda request: paced("Hello.", delay=2), SEND_API_KEY=KEY)
+    await world.say(chat := world.chat(), "hi")
+    assert (await post(world, conversation=f"telegram:{chat.id}", text="Next")).status_code == 202
+    await world.settle()
+    assert shown(chat) == ["Hello.", "Next"]
+
+
+async def test_a_wrong_request_is_refused_with_its_cause():
+    world, chat, conversation = await known_chat()
+    for fields, status, cause in [
+        ({"key": KEY[:-1] + "é".encode().hex()}, 401, "Bearer"),
+        ({"conversation": "telegram:404", "text": "Hi"}, 404, "nobody has written"),
+        ({"conversation": "failures", "text": "Hi"}, 400, "CHANNEL:CHAT"),
+        ({"conversation": "other:1", "text": "Hi"}, 404, "nobody has written"),
+        ({"job": "raedy"}, 404, "no job 'raedy'; it has: ready, again"),
+        ({"job": ["ready"]}, 400, "no job's name"),
+        ({"job": "ready", "text": "Hi"}, 400, "either"),
+        ({"text": " "}, 400, "blank"),
+        ({"text": 7}, 400, "must be a str"),
+        ({"text": "Hi", "dealy": 5}, 400, "'dealy' is none"),
+        ({"text": "Hi", "delay": 31 * DAY}, 400, "30 days"),
+        ({"text": "Hi", "delay": True}, 400, "number of seconds"),
+        ({"text": "Hi", "id": 7}, 400, '"id" must be'),
+        ({"text": "Hi", "buttons": ["Yes"]}, 400, "must be a dict"),
+        ({"text": "x" * 40_001}, 400, "the limit is 40,000"),
+        ({"text": "x" * 300_000}, 413, "over 262144 bytes"),
+    ]:
+        answer = await post(world, **{"conversation": conversation} | fields)
+        assert (answer.status_code, cause in answer.json()["error"]) == (status, True), fields
+    nested = b"[" * 200_000
+    answer = await world.http.post(
+        "/send", content=nested, headers={"authorization": f"bearer {KEY}"}
+    )
+    assert answer.status_code == 400
+    await world.settle()
+    assert len(shown(chat)) == 1
+
+
+@pytest.mark.parametrize(("key", "status"), [("", 404), ("short", 401)])
+async def test_it_is_closed_without_a_long_key(key, status):
+    world = World(shop(), SEND_API_KEY=key)
+    assert (
+        await post(world, key or "x", conversation="telegram:1", text="Hi")
+    ).status_code == status
+
+
+async def test_a_conversation_takes_only_so_many_a_minute():
+    world, _, conversation = await known_chat()
+    await asyncio.sleep(60 - world.clock() % 60)
+    world.start = lambda *job: None
+    answers = [
+        await post(world, conversation=conversation, text="Hi", delay=DAY)
+        for _ in range(MAX_PER_MINUTE + 1)
+    ]
+    assert [answer.status_code for answer in answers[-2:]] == [202, 429]
+
+
+async def test_no_text_enters_an_execution():
+    world, _, conversation = await known_chat()
+    started, start = [], world.start
+    world.start = lambda *job: (started.append(job), start(*job))
+    await post(world, conversation=conversation, job="ready", data="secret", id="secret")
+    await world.settle()
+    assert started
+    assert "secret" not in json.dumps([started, list(world.executions)])
+
+
+async def test_a_job_that_is_gone_or_endless_leaves_a_record_and_no_apology(monkeypatch):
+    monkeypatch.setattr("driplet.runtime.surroundings.MAX_JOBS_PER_DAY", 4)
+    world, chat, conversation = await known_chat()
+    await world.say(chat, "/remind 60")
+    await asyncio.sleep(5)
+    del world.bot.jobs["ready"]
+    await world.settle()
+    await post(world, conversation=conversation, job="again")
+    await world.settle()
+    gone, endless = (failure.reason for failure in await world.failures())
+    assert ("no job 'ready'" in gone, "as many jobs as" in endless) == (True, True)
+    assert len(shown(chat)) == 1
+
+
+async def test_a_send_to_an_unknown_conversation_fails_its_handler():
+    world, chat, _ = await known_chat()
+    await world.ask(chat, "/tell telegram:404")
+    [failure] = await world.failures()
+    assert "UnknownConversation: nobody has written" in failure.reason
+
+
+@pytest.mark.parametrize("name", ["telegram", "group", "whatsapp"])
+async def test_a_pause_silences_the_running_reply_and_those_that_wait(name):
+    world, chat, conversation = await known_chat(lambda request: paced(words(400)), name)
+    await world.say(chat, "Tell me all")
+    await asyncio.sleep(3)
+    await world.say(chat, "/start")
+    await post(world, conversation=conversation, text="Your bike is ready.")
+    await hand_over(world, conversation, text="I will take this.")
+    await asyncio.sleep(0.5)
+    messages = len(chat.messages)
+    await asyncio.sleep(60)
+    await world.say(chat, "Thank you")
+    await asyncio.sleep(60)
+    assert (len(chat.messages), "▌" in str(shown(chat)), chat.typing) == (messages, False, False)
+    assert "w399" not in str(shown(chat))
+    await hand_over(world, conversation, "2", seconds=0)
+    await asyncio.sleep(10)
+    assert shown(chat)[messages:] == ["Your bike is ready."]
+    await world.settle()
+    assert (len(chat.messages), await world.failures()) == (messages + 1, [])
+    lines = [line for each in (await world.transcript(conversation))[1:] for line in each.lines]
+    people = [line.role for line in lines if line.role != "assistant"]
+    assert people == ["user", "user", "staff", "user"]
+
+
+async def test_a_pause_withdraws_what_waits_in_the_outbox():
+    world, chat, conversation = await known_chat()
+    chat.sim.inject(RateLimit(100), chat, "send")
+    await world.say(chat, "hi")
+    await asyncio.sleep(20)
+    await hand_over(world, conversation, text="Hello, a person here.")
+    await world.settle()
+    assert len(shown(chat)) == 1
+
+
+async def test_a_crash_at_any_write_or_call_loses_and_doubles_no_file_button_or_timer():
+    expected = ["One", ["a.pdf"], "Two", "Good.", ["b.pdf"], "The blue bike is ready."]
+    for point in count(0, 2):  # Each pair is just before and just after, and alternates.
+        world, chat, conversation = await known_chat()
+        steps = count(point % 4 // 2)
+
+        def crash(instance, kind, detail, world=world, steps=steps, point=point):
+            has_effect = not kind.startswith("store") or detail[0] in WRITES
+            if instance in world.workers and has_effect and next(steps) == point:
+                world.kill(instance)
+
+        world.on_step = crash
+        await world.say(chat, f"/tell {conversation}")
+        await asyncio.sleep(50)
+        await world.deliver(chat, chat.tap("Fine"))
+        await world.settle()
+        if next(steps) <= point:
+            break
+        got = contents(chat)
+        # The one allowed repeat: a new message that the worker died before recording.
+        assert expected in [got[1:n] + got[n + 1 :] for n in range(1, len(got) + 1)], point
+        assert await world.failures() == []
+    assert point > 40
