@@ -622,10 +622,10 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub ${AWS::StackName}-AbandonedJobs
-      AlarmDescription: A message found no working worker for eight days.
+      AlarmDescription: A message found no working worker for about 11 days.
       AlarmActions: [!Ref Alarms]
       Namespace: AWS/States
-      MetricName: ExecutionsTimedOut
+      MetricName: ExecutionsFailed
       Dimensions: [{Name: StateMachineArn, Value: !Ref StateMachine}]
       Statistic: Sum
       Period: 300

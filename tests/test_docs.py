@@ -17,6 +17,10 @@ PAGES = [
     "docs/reliability.md",
     "docs/memory.md",
     "docs/messages.md",
+    "docs/buttons.md",
+    "docs/files.md",
+    "docs/outreach.md",
+    "docs/handover.md",
 ]
 
 

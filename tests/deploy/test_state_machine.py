@@ -45,6 +45,13 @@ async def test_a_worker_that_cannot_run_at_all_is_tried_again_later():
     assert (round(at - last_failure), gives_up) == (600, True)
 
 
+async def test_an_outage_fails_the_execution_only_after_its_message_has_expired():
+    began = asyncio.get_running_loop().time()
+    with pytest.raises(StateError, match="history is full"):
+        await calls_for(*[CRASHED] * 25_000)
+    assert 9 < (asyncio.get_running_loop().time() - began) / 86_400 < 12
+
+
 async def test_a_worker_that_hangs_is_replaced_and_one_that_asks_to_wait_is_woken():
     assert await calls_for("hang", {"wait": 40}) == [(0, False), (911, False), (951, False)]
 

@@ -116,7 +116,7 @@ async def test_a_message_that_expired_unanswered_leaves_a_record():
 
 def test_a_waiting_execution_stays_within_its_history():
     age = looks = 0
-    while age < 8 * DAY:
+    while age < 9 * DAY:
         age, looks = age + runner._patience(age), looks + 1
     assert 9 * looks < 25_000
 
