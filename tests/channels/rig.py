@@ -1,6 +1,8 @@
 """A scripted platform, and one well-formed webhook for each channel."""
 
 import json
+import struct
+import zlib
 
 import httpx
 from nacl.signing import SigningKey
@@ -32,6 +34,18 @@ _ACCEPTED = {
 }
 
 
+def png(width=2, height=2, *, grey=False):
+    def chunk(content):
+        size, checksum = len(content) - 4, zlib.crc32(content)
+        return size.to_bytes(4) + content + checksum.to_bytes(4)
+
+    header = struct.pack(">IIBBBBB", width, height, 8, 0 if grey else 2, 0, 0, 0)
+    pixels = zlib.compress(bytes((1 + width * (1 if grey else 3)) * height))
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        map(chunk, (b"IHDR" + header, b"IDAT" + pixels, b"IEND"))
+    )
+
+
 class Rig:
     """A channel whose calls get the scripted answers, and then success. Nothing opens a socket."""
 
@@ -57,7 +71,7 @@ class Rig:
         return message
 
     async def target(self, payload):
-        return self.channel.target(await self.message(payload))
+        return self.channel.target((await self.message(payload)).address)
 
     @property
     def body(self):

@@ -53,6 +53,30 @@ FULL_PAYLOADS = [
     ),
     ("messenger", messenger_batch(attachments=[{"type": "image"}])),
     ("discord", discord_command(type=3, data={"custom_id": "driplet:stop:7"})),
+    (
+        "discord",
+        discord_command(
+            type=3,
+            data={"custom_id": "a", "values": ["v"]},
+            message={"id": "5", "flags": 64, "components": [{"components": [{"custom_id": "a"}]}]},
+        ),
+    ),
+    (
+        "telegram",
+        {
+            "callback_query": {
+                "id": "1",
+                "from": {"id": 42},
+                "data": "a",
+                "message": {
+                    "message_id": 5,
+                    "chat": {"id": 42},
+                    "reply_markup": {"inline_keyboard": [[{"text": "A", "callback_data": "a"}]]},
+                },
+            }
+        },
+    ),
+    ("messenger", messenger_batch(quick_reply={"payload": "a"})),
     ("slack", slack_event(type="app_mention", thread_ts="1.2", files=[{}])),
 ]
 

@@ -90,7 +90,7 @@ async def test_a_batch_is_read_oldest_first_past_bad_items_and_across_numbers(ri
     first, second = await rig.events(batch)
     assert (first.text, second.text, first.sender_name) == ("a", "b", "A")
     assert first.conversation != second.conversation
-    await rig.channel.target(first).send(Outgoing("x"))
+    await rig.channel.target(first.address).send(Outgoing("x"))
     assert rig.requests[-1].url.raw_path == b"/v26.0/2%2F0/messages"
 
 

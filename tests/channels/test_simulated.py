@@ -52,16 +52,19 @@ class Stage:
         settings = combined_settings(sims, "http://simulator") | (settings or {})
         self.channel = open_channel(name, settings, lambda: client)
 
-    async def hear(self, chat, webhook):
+    async def events(self, chat, webhook):
         assert self.channel.verify(webhook.headers, webhook.body)
         intake = await self.channel.parse(json.loads(webhook.body))
         chat.acknowledge(webhook, 200, intake.response or {})
-        (event,) = intake.events
+        return list(intake.events)
+
+    async def hear(self, chat, webhook):
+        (event,) = await self.events(chat, webhook)
         return event
 
     async def ask(self, group=False, **options):
         chat = self.sim.open_chat(group, **options)
-        return chat, self.channel.target(await self.hear(chat, chat.say("hello")))
+        return chat, self.channel.target((await self.hear(chat, chat.say("hello"))).address)
 
 
 @every_chat

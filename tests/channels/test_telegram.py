@@ -85,10 +85,9 @@ async def test_the_username_is_fetched_once_and_only_when_needed(rig):
         telegram_update(key="message_reaction"),
         telegram_update(None, pinned_message={"text": "x"}),
         telegram_update(**{"from": {"id": 3, "is_bot": True}}),
-        telegram_update(key="business_message", business_connection_id="b", **{"from": {"id": 3}}),
     ],
 )
-async def test_edits_notices_bots_and_the_business_owner_are_no_event(rig, update):
+async def test_edits_notices_and_bots_are_no_event(rig, update):
     assert await rig.events(update) == []
 
 

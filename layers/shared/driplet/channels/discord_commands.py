@@ -1,21 +1,76 @@
-"""Reads a Discord command: a slash command, or one from a message's or a user's menu."""
+"""Reads a Discord command: a slash command, one from a message's or a user's menu, or a tap."""
 
+import json
 import time
 from collections.abc import Iterator
 from dataclasses import replace
 
-from driplet.channels.inbound import Json, attachment, with_content
+from driplet.channels.discord_bodies import EPHEMERAL, STOP_ID
+from driplet.channels.inbound import Json, as_tap, attachment, with_content
 from driplet.chat.attachment import Attachment
+from driplet.chat.buttons import ID_PREFIX
 from driplet.chat.incoming import Message
 from driplet.chat.wording import lines, note
 
 _STRING_OPTION, _ATTACHMENT_OPTION = 3, 11
 
 
+def _bare_message(item: Json, user: Json, conversation: str) -> Message | None:
+    if not (item["token"].text and item["id"].id and item["application_id"].id):
+        return None
+    return Message(
+        channel="discord",
+        id=item["id"].id,
+        conversation=conversation,
+        # Discord counts calls per interaction token.
+        chat=f"discord:interaction/{item['id'].id}",
+        sender=user["id"].id,
+        sender_name=(item["member"]["nick"] or user["global_name"] or user["username"]).text,
+        in_group=bool(item["guild_id"]) or item["channel"]["type"].integer == 3,
+        mergeable=False,
+        locale=item["locale"].id,
+        route={
+            "application": item["application_id"].id,
+            "token": item["token"].text,
+            "received": int(time.time()),
+            "capped": item["authorizing_integration_owners"].keys == ["1"],
+            "channel": item["channel_id"].id or item["channel"]["id"].id,
+            "max_file_bytes": item["attachment_size_limit"].integer,
+        },
+        raw=item.value,
+    )
+
+
+def tap_in(item: Json, user: Json, conversation: str) -> Message | None:
+    under, custom_id = item["message"], item["data"]["custom_id"].id
+    controls = (control for row in under["components"] for control in row["components"])
+    control = next((each for each in controls if each["custom_id"].id == custom_id), Json())
+    message = _bare_message(item, user, conversation)
+    # The turn judges Driplet's own buttons. Any other counts only while the message has it.
+    is_offered = custom_id.startswith(ID_PREFIX) or (control and not custom_id.startswith(STOP_ID))
+    if not (message and custom_id and is_offered):
+        return None
+    values = [value.text for value in item["data"]["values"]]
+    chosen = (each["label"].text for each in control["options"] if each["value"].text in values)
+    own_rows = [
+        row.value
+        for row in under["components"]
+        if not row["components"].first["custom_id"].text.startswith(ID_PREFIX)
+    ]
+    route = {
+        **message.route,
+        "tapped": under["id"].id,
+        "ephemeral": bool((under["flags"].integer or 0) & EPHEMERAL),
+        "lasting_rows": json.dumps(own_rows),
+    }
+    message = replace(message, text=control["label"].text or ", ".join(chosen), route=route)
+    return as_tap(message, custom_id, under["id"].id)
+
+
 def message_in(item: Json, user: Json, conversation: str) -> Message | None:
-    data, token = item["data"], item["token"].text
+    data, message = item["data"], _bare_message(item, user, conversation)
     name, resolved = data["name"].text.lower(), data["resolved"]
-    if not (name and token and item["id"].id and item["application_id"].id):
+    if not (name and message):
         return None
     options = list(data["options"])
     for option in options:  # Takes in the options of subcommands as it goes.
@@ -26,30 +81,14 @@ def message_in(item: Json, user: Json, conversation: str) -> Message | None:
     uploads = (o["value"].id for o in options if o["type"].integer == _ATTACHMENT_OPTION)
     files = [resolved["attachments"][upload] for upload in uploads] + list(target["attachments"])
     asked = name == "ask" and bool(argument or files or target)
-    message = Message(
-        channel="discord",
-        id=item["id"].id,
-        conversation=conversation,
-        # Discord counts calls per interaction token.
-        chat=f"discord:interaction/{item['id'].id}",
-        sender=user["id"].id,
-        sender_name=(item["member"]["nick"] or user["global_name"] or user["username"]).text,
+    message = replace(
+        message,
         text=argument if asked else f"/{name} {argument}".rstrip(),
         command=None if asked else name,
         argument="" if asked else argument,
-        in_group=bool(item["guild_id"]) or item["channel"]["type"].integer == 3,
         quoted=lines(_words_of(target)),
-        mergeable=False,
-        locale=item["locale"].id,
-        route={
-            "application": item["application_id"].id,
-            "token": token,
-            "received": int(time.time()),
-            "capped": item["authorizing_integration_owners"].keys == ["1"],
-        },
-        raw=item.value,
+        details=lines(_other_options(options, resolved)),
     )
-    message = replace(message, details=lines(_other_options(options, resolved)))
     return with_content(message, list(map(_file, files)), message.details) if files else message
 
 

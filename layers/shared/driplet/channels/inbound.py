@@ -11,8 +11,9 @@ from typing import Any
 from urllib.parse import unquote_plus
 
 from driplet.chat.attachment import Attachment, AttachmentKind, kind_of
+from driplet.chat.buttons import ID_PREFIX
 from driplet.chat.incoming import Message
-from driplet.chat.wording import note
+from driplet.chat.wording import lines, note
 
 # Ids become parts of database keys.
 _MAX_ID_LENGTH = 400
@@ -126,6 +127,19 @@ def with_content(message: Message, files: Sequence[Attachment], details: str) ->
     if files:
         return replace(message, kind="photo" if len(message.photos) == len(files) else "file")
     return replace(message, kind="text" if message.text or details else "unreadable")
+
+
+def as_tap(message: Message, button: str, under: str) -> Message:
+    """A button that is not Driplet's own may stand for a command, as a menu's often does."""
+    if not button.startswith(ID_PREFIX) and (read := with_command(message)).command:
+        return read
+    return replace(message, kind="text", button=button, button_message_id=under, mergeable=False)
+
+
+def in_words(message: Message) -> str:
+    """All that it shows, with a note in place of each file."""
+    files = (note(each.kind, each.name) for each in message.attachments)
+    return lines([*files, message.text, message.details])
 
 
 def place(spot: Json, *names: str) -> str:

@@ -12,9 +12,9 @@ from driplet.channels.base import Incoming, Intake
 from driplet.channels.inbound import Json, same_secret, signed
 from driplet.channels.registry import Http
 from driplet.chat.errors import MarkupRefused, Refused, RefusedByUser, SendError, Unavailable
-from driplet.chat.incoming import Message
 
 GRAPH_VERSION = "v26.0"
+REPLY_WINDOW = 24 * 3600
 
 # Meta sends no Retry-After, so these are the seconds to wait for each throttling code.
 WAITS = {
@@ -31,7 +31,7 @@ _NOT_NOW = {131016, 131057, 133004}
 _TEMPORARY_OR_BLOCKED = 2
 USER_REFUSED = {551, 131026, 131050, 1545041, 2018108}
 _BAD_TOKEN = {0, 102, 190}
-_BAD_PARAMETER = {100, 131008, 131009}
+_BAD_PARAMETER = {100, 131008, 131009, 131053}
 _NOT_ON_ALLOW_LIST = 131030
 # By subcode, or else by code.
 MEANINGS = {
@@ -44,7 +44,15 @@ MEANINGS = {
     131042: "the account has a payment problem",
     133010: "the number is not registered; run `driplet connect whatsapp`",
     2534041: "access to messages is switched off in the Instagram app",
-    2018300: "another app has the thread",
+    **dict.fromkeys((2018300, 2534037), "another app has the thread"),
+    131049: "Meta's cap on marketing messages to this user is reached",
+    131050: "the user has opted out of marketing messages",
+    130403: "the business has blocked this user",
+    132000: "the template takes another number of parameters",
+    132001: "no approved template has this name and language",
+    132012: "a parameter does not fit the template",
+    **dict.fromkeys((132015, 132016), "Meta has paused or disabled the template"),
+    1893061: "Meta has withdrawn this message tag",
 }
 
 
@@ -74,7 +82,8 @@ class MetaChannel(ABC):
     def __init__(self, settings: Mapping[str, str], http: Http) -> None:
         self._http = http
         self._url = calls.base_url(settings, self.url_setting, self.default_url)
-        self._headers = {"Authorization": f"Bearer {settings.get(self.token_setting, '')}"}
+        self._token = settings.get(self.token_setting, "")
+        self._headers = {"Authorization": f"Bearer {self._token}"}
         self._secret = settings.get(self.secret_setting) or settings.get("META_APP_SECRET", "")
         self._verify_token = settings.get("META_VERIFY_TOKEN", "")
 
@@ -91,22 +100,38 @@ class MetaChannel(ABC):
         batch = Json(payload)
         if batch["object"].text != self.subject:
             return Intake()
-        events = (event for entry in batch["entry"] for event in self._read(entry) if event)
-        return Intake(sorted(events, key=lambda e: e.sent_at if isinstance(e, Message) else 0))
+        timed = [pair for entry in batch["entry"] for pair in self._read(entry)]
+        timed.sort(key=lambda pair: pair[0]["timestamp"].number)
+        return Intake([event for _, event in timed if event])
 
     @abstractmethod
-    def _read(self, entry: Json) -> Iterable[Incoming | None]: ...
+    def _read(self, entry: Json) -> Iterable[tuple[Json, Incoming | None]]:
+        """Each event, after the item that it was read from."""
 
-    async def call(self, *path: str, body: Mapping[str, Any] | None = None) -> Json:
+    async def call(
+        self, *path: str, body: Mapping[str, Any] | None = None, upload: calls.Upload | None = None
+    ) -> Json:
         """Call the Graph API once: a POST if there is a body, else a GET."""
         url = self._url + calls.path(GRAPH_VERSION, *path)
         method = "GET" if body is None else "POST"
         answer = await calls.request(
-            self._http, self.title, method, url, body, headers=self._headers
+            self._http, self.title, method, url, body, headers=self._headers, upload=upload
         )
         if answer.ok and answer.json.keys and not answer.json["error"]:
             return answer.json
         raise self._error(answer)
+
+    async def upload(self, *path: str, body: Mapping[str, Any], file: calls.Upload) -> str:
+        """Returns the file's id. The user sees nothing yet, so no failure here may have sent it."""
+        try:
+            answer = await self.call(*path, body=body, upload=file)
+        except Unavailable as error:
+            raise Unavailable(str(error), maybe_sent=False) from None
+        except MarkupRefused as error:
+            raise MarkupRefused(f"{error}: the file's content or type was refused") from None
+        if not (file_id := (answer["id"] or answer["attachment_id"]).id):
+            raise Unavailable(f"{self.title} gave the file no id", maybe_sent=False)
+        return file_id
 
     async def ping(self, typing: Callable[[], Awaitable[None]] | None) -> None:
         """If only calls to this user fail, waiting for the platform to recover would never end."""

@@ -13,40 +13,24 @@ from driplet.channels.base import Intake
 from driplet.channels.downloads import FileHosts
 from driplet.channels.inbound import (
     Json,
+    as_tap,
     command_addressee,
     same_secret,
     with_command,
     with_content,
 )
 from driplet.channels.registry import Http
-from driplet.channels.telegram_chat import Migrated, TelegramChat
+from driplet.channels.telegram_chat import TelegramChat
+from driplet.channels.telegram_errors import ALREADY_DONE, error_in
+from driplet.channels.telegram_keyboard import label_of, lasting_rows
 from driplet.chat.attachment import too_large
-from driplet.chat.errors import MarkupRefused, MessageGone, Refused, RefusedByUser, SendError
-from driplet.chat.incoming import Address, Message, Moved, StopPress
+from driplet.chat.buttons import ID_PREFIX
+from driplet.chat.incoming import Address, Handover, Message, Moved, StopPress
 from driplet.chat.wording import lines, note
 
-ALLOWED_UPDATES = ["message", "business_message", "stopped_message_generation"]
+ALLOWED_UPDATES = ["message", "business_message", "callback_query", "stopped_message_generation"]
 
-# Telegram's descriptions can quote the message, so an error repeats only the part matched here.
-_ALREADY_DONE = re.compile("Bad Request: message (is not modified|to delete not found)", re.I)
-_GONE = re.compile("message to edit not found|message can't be edited|MESSAGE_ID_INVALID", re.I)
-_CHAT_REFUSED = re.compile(
-    "(chat|thread|user|connection) not found|message can't be deleted"
-    "|(not enough|have no|need administrator) rights|TEXTDRAFT_PEER_INVALID|PEER_ID_INVALID"
-    "|(CHAT|TOPIC|BUSINESS|CHANNEL|USER)_[A-Z_]+|bot can't initiate conversation",
-    re.I,
-)
-_USER_REFUSED = re.compile(
-    "bot was (blocked|kicked)|user is deactivated|bot is not a member|chat was de[a-z]+"
-    "|USER_IS_BLOCKED|TOPIC_(CLOSED|DELETED)",
-    re.I,
-)
-_CONTENT_REFUSED = re.compile(
-    "too long|can't parse entities|text is empty|must be non-empty|entity URL|method not found"
-    "|RICH_MESSAGE_[A-Z_]+|[A-Z]+_TOO_LONG"
-)
 _WEBHOOK_PATIENCE = 5.0
-_QUOTATION = re.compile(r"(?s) ['\"].*")
 
 
 class TelegramChannel:
@@ -64,41 +48,20 @@ class TelegramChannel:
         method: str,
         params: Mapping[str, Any] | None = None,
         *,
+        upload: calls.Upload | None = None,
         timeout: float = calls.DEADLINE,
     ) -> Any:
         """Call a Bot API method once and return its result, or raise `SendError`."""
         params = params or {}
         url = self._url + calls.path(f"bot{self._token}", method)
-        answer = await calls.request(self._http, "Telegram", "POST", url, params, timeout=timeout)
+        answer = await calls.request(
+            self._http, "Telegram", "POST", url, params, upload=upload, timeout=timeout
+        )
         if answer.json["ok"]:
             return answer.json["result"].value
-        if _ALREADY_DONE.match(answer.json["description"].text):
+        if ALREADY_DONE.match(answer.json["description"].text):
             return True
-        raise self._error(answer, holds_text="chat_id" in params)
-
-    def _error(self, answer: calls.Response, *, holds_text: bool) -> SendError:
-        code, parameters = answer.json["error_code"].integer, answer.json["parameters"]
-        description = _QUOTATION.sub("", answer.json["description"].text)
-        if code is None or answer.status >= 500:
-            return answer.unexpected()
-        if code == 429:
-            return answer.rate_limited(parameters["retry_after"].number)
-        if code == 401 or (code == 404 and "method not found" not in description):
-            return calls.bad_token("Telegram", "TELEGRAM_BOT_TOKEN")
-        if new_chat := parameters["migrate_to_chat_id"].integer:
-            return Migrated(new_chat)
-        reason = f"Telegram answered {code}"
-        if not holds_text:
-            return Refused(f"{reason}: {description.replace(self._token, '<token>')}")
-        if known := _GONE.search(description):
-            return MessageGone(f"{reason}: {known[0]}")
-        if known := _USER_REFUSED.search(description):
-            return RefusedByUser(f"{reason}: {known[0]}")
-        if known := _CHAT_REFUSED.search(description):
-            return Refused(f"{reason}: {known[0]}")
-        if known := _CONTENT_REFUSED.search(description):
-            return MarkupRefused(f"{reason}: {known[0]}")
-        return MarkupRefused(reason) if code in (400, 413) else Refused(reason)
+        raise error_in(answer, self._token, holds_text="chat_id" in params)
 
     def verify(self, headers: Mapping[str, str], body: bytes) -> bool:
         return same_secret(headers.get("x-telegram-bot-api-secret-token", ""), self._secret)
@@ -108,7 +71,12 @@ class TelegramChannel:
 
     async def parse(self, payload: Any) -> Intake:
         update = Json(payload)
-        event: Message | StopPress | Moved | None
+        if query := update["callback_query"]:
+            # Answering in the response ends the button's spinner with no call of our own.
+            answer = {"method": "answerCallbackQuery", "callback_query_id": query["id"].id}
+            tap = _tap(query)
+            return Intake([tap] if tap else [], answer, answer)
+        event: Message | StopPress | Moved | Handover | None
         if stop := update["stopped_message_generation"]:
             event = _stop_press(stop)
         elif moved := _moved(update["message"]):
@@ -117,43 +85,27 @@ class TelegramChannel:
             event = await self._message(update["message"] or update["business_message"], update)
         return Intake([event] if event else [])
 
-    async def _message(self, item: Json, update: Json) -> Message | None:
-        chat_id = item["chat"]["id"].integer
+    async def _message(self, item: Json, update: Json) -> Message | Handover | None:
         # An anonymous admin comes `from` a stand-in bot, with the group as `sender_chat`.
-        author = item["sender_chat"] or item["from"]
-        if not (chat_id and _is_from_a_person(item) and author["id"].id and update["update_id"].id):
+        author, address = item["sender_chat"] or item["from"], _address(item)
+        if not (address and _is_from_a_person(item) and author["id"].id and update["update_id"].id):
             return None
         if author["is_bot"] or item["is_automatic_forward"]:
             return None
-        business = item["business_connection_id"].id
-        if business and author["id"].integer != chat_id:  # The owner's own side of the chat.
-            return None
-        # A channel's direct messages are one chat, with a topic for each person who writes.
-        direct = item["direct_messages_topic"]
-        if direct["user"] and direct["user"]["id"].id != author["id"].id:  # The channel's side.
-            return None
-        direct_topic = direct["topic_id"].integer
-
-        chat = f"telegram:{business}/{chat_id}" if business else f"telegram:{chat_id}"
-        topic = _topic(item) if item["is_topic_message"] else None
+        # An ephemeral message has the id 0.
+        message_id = str(item["message_id"].integer or f"update-{update['update_id'].id}")
+        if _is_staff(author, item):
+            is_automatic = item["sender_business_bot"] or item["is_from_offline"]
+            return None if is_automatic else Handover(address, message_id, _shown(item))
         # In a topic, a message that replies to nothing replies to the topic's creation.
         replied = item["reply_to_message"]
         if replied["forum_topic_created"]:
             replied = Json()
-        message = Message(
-            channel="telegram",
-            # An ephemeral message has the id 0.
-            id=str(item["message_id"].integer or f"update-{update['update_id'].id}"),
-            conversation=_conversation(chat, direct_topic or topic),
-            chat=chat,
-            sender=author["id"].id,
-            sender_name=content.name_of(author),
+        message = replace(
+            _bare_message(address, message_id, author),
             text=content.text_of(item),
-            in_group=item["chat"]["type"].text != "private" and not direct_topic,
             sent_at=item["date"].number,
             quoted=item["quote"]["text"].text or _shown(replied or item["external_reply"]),
-            route={"chat": chat_id, "topic": topic, "business": business or None}
-            | ({"direct_topic": direct_topic} if direct_topic else {}),
             locale=item["from"]["language_code"].id,
             forwarded_from=content.forwarded_from(item),
             album=item["media_group_id"].id,
@@ -216,6 +168,58 @@ class TelegramChannel:
         place = calls.path("file", f"bot{self._token}", *file["file_path"].text.split("/"))
         hosts = FileHosts(self._http, "Telegram", (), self._url)
         return await hosts.read(self._url + place, max_bytes)
+
+
+def _address(item: Json) -> Address | None:
+    if not (chat_id := item["chat"]["id"].integer):
+        return None
+    business = item["business_connection_id"].id
+    chat = f"telegram:{business}/{chat_id}" if business else f"telegram:{chat_id}"
+    topic = _topic(item) if item["is_topic_message"] else None
+    route = {"chat": chat_id, "topic": topic, "business": business or None}
+    # A channel's direct messages are one chat, with a topic for each person who writes.
+    if direct_topic := item["direct_messages_topic"]["topic_id"].integer:
+        route["direct_topic"] = direct_topic
+    in_group = item["chat"]["type"].text != "private" and not direct_topic
+    return Address("telegram", _conversation(chat, direct_topic or topic), chat, in_group, route)
+
+
+def _is_staff(author: Json, item: Json) -> bool:
+    """A business chat and a channel's direct messages each have one customer, and our side."""
+    is_business = item["business_connection_id"]
+    customer = item["chat"] if is_business else item["direct_messages_topic"]["user"]
+    return bool(customer) and customer["id"].id != author["id"].id
+
+
+def _bare_message(address: Address, message_id: str, author: Json) -> Message:
+    return Message(
+        channel="telegram",
+        id=message_id,
+        conversation=address.conversation,
+        chat=address.chat,
+        sender=author["id"].id,
+        sender_name=content.name_of(author),
+        in_group=address.in_group,
+        route=address.route,
+    )
+
+
+def _tap(query: Json) -> Message | None:
+    under, user, data = query["message"], query["from"], query["data"].id
+    address, label = _address(under), label_of(under, data)
+    if not (address and query["id"].id and user["id"].id) or _is_staff(user, under):
+        return None
+    # The turn judges Driplet's own buttons. Any other counts only while the message has it.
+    if not (data.startswith(ID_PREFIX) or (data and label)):
+        return None
+    message = replace(
+        _bare_message(address, f"tap-{query['id'].id}", user),
+        text=label,
+        route={**address.route, "lasting_rows": lasting_rows(under)},
+        locale=user["language_code"].id,
+        raw=query.value,
+    )
+    return as_tap(message, data, under["message_id"].id)
 
 
 def _shown(item: Json) -> str:

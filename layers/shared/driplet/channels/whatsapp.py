@@ -2,17 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 from driplet.channels import calls
+from driplet.channels import whatsapp_forms as forms
+from driplet.channels.base import Incoming
 from driplet.channels.downloads import FileHosts
-from driplet.channels.inbound import Json, with_command
-from driplet.channels.meta import MEANINGS, USER_REFUSED, WAITS, MetaChannel, NotOnAllowList
+from driplet.channels.inbound import Json, as_tap, in_words, with_command
+from driplet.channels.meta import (
+    MEANINGS,
+    REPLY_WINDOW,
+    USER_REFUSED,
+    WAITS,
+    MetaChannel,
+    NotOnAllowList,
+)
 from driplet.channels.phones import as_written
 from driplet.channels.whatsapp_content import with_content_of
 from driplet.chat.attachment import too_large
-from driplet.chat.incoming import Address, Message, SendReport, Undelivered
+from driplet.chat.buttons import ID_PREFIX
+from driplet.chat.errors import MarkupRefused, Refused
+from driplet.chat.file import File
+from driplet.chat.incoming import Address, Handover, Message, SendReport, Undelivered
 from driplet.chat.target import CallLimit, Capabilities, Outgoing
 
 _GROUP = "group/"
@@ -24,19 +37,21 @@ class WhatsAppChannel(MetaChannel):
     token_setting = "WHATSAPP_ACCESS_TOKEN"
     subject = "whatsapp_business_account"
 
-    def _read(self, entry: Json) -> Iterator[Message | SendReport | Undelivered | None]:
+    def _read(self, entry: Json) -> Iterator[tuple[Json, Incoming | None]]:
         for change in entry["changes"]:
             value = change["value"]
             number = value["metadata"]["phone_number_id"].id
-            if change["field"].text != "messages" or not number:
+            if change["field"].text not in ("messages", "smb_message_echoes") or not number:
                 continue
             names = {
                 contact[key].id: contact["profile"]["name"].text
                 for contact in value["contacts"]
                 for key in ("wa_id", "user_id")
             }
-            yield from (_message(item, number, names) for item in value["messages"])
-            yield from (_report(status, number) for status in value["statuses"])
+            ids = {each["wa_id"].id: each["user_id"].id for each in value["contacts"]}
+            yield from ((item, _message(item, number, names)) for item in value["messages"])
+            yield from ((item, _handover(item, number, ids)) for item in value["message_echoes"])
+            yield from ((status, _report(status, number)) for status in value["statuses"])
 
     def target(self, address: Address) -> WhatsAppChat:
         return WhatsAppChat(self, address)
@@ -59,6 +74,11 @@ class WhatsAppChat:
         answer_seconds=calls.ANSWER_SECONDS,
         reports_sends=True,
         quotes_by_id=True,
+        files=forms.FILE_LIMITS,
+        max_buttons=forms.MAX_ROWS,
+        max_label_length=forms.MAX_ROW_TITLE,
+        reply_window=REPLY_WINDOW,
+        takes_templates=True,
         # Meta allows one message per 6 s to a user, and lends a burst against the future.
         # This keeps that average, and borrows nearly all of its 45, so that a chat rarely waits.
         limits=(CallLimit(40, 240, ("send",)), CallLimit(80, 1, ("send",), scope="bot")),
@@ -68,26 +88,47 @@ class WhatsAppChat:
         self._channel = channel
         self._address = address
         self.capabilities = replace(self.capabilities, account=address.route["number"])
+        self._asked = None if address.unprompted else address.route.get("asked")
+        if address.in_group:  # Groups have no interactive messages.
+            self.capabilities = replace(self.capabilities, max_buttons=0)
 
     async def send(self, message: Outgoing) -> str:
-        defaults = {
-            "text": {"preview_url": False},
-            # Comes back in each status, which may name the user by another id.
-            "biz_opaque_callback_data": f"{self._address.conversation} {message.tag}".rstrip(),
-        }
-        content = {"type": "text", "text": {"body": message.text}}
-        address = self._address.route["address"]
-        sent = await self._post(calls.merged(defaults, message.options, address, content))
+        if message.file:
+            return await self._send_file(message.file, message)
+        if message.template:
+            return await self._send({"type": "template", "template": message.template}, message.tag)
+        return await self._send(forms.text_fields(message), message.tag)
+
+    async def _send_file(self, file: File, message: Outgoing) -> str:
+        refusal = Refused(f"WhatsApp does not take this file as {file.media_type}")
+        for kind, media_type in forms.file_forms(file):
+            try:
+                media_id = await self._channel.upload(
+                    self._address.route["number"],
+                    "media",
+                    body={"messaging_product": "whatsapp", "type": media_type},
+                    file=calls.Upload("file", file.name, file.data, media_type),
+                )
+                media = {"id": media_id, "filename": file.name if kind == "document" else None}
+                return await self._send({"type": kind, kind: media}, message.tag)
+            except MarkupRefused as error:
+                refusal = error
+        raise refusal
+
+    async def _send(self, content: Mapping[str, Any], tag: str) -> str:
+        # Comes back in each status, which may name the user by another id.
+        mark = {"biz_opaque_callback_data": f"{self._address.conversation} {tag}".rstrip()}
+        sent = await self._post(calls.merged(mark, content, self._address.route["address"]))
         return sent["messages"].first["id"].id
 
     async def typing(self) -> None:
         # The indicator is part of the read receipt for a user's message.
-        if asked := self._address.route.get("asked"):
-            receipt = {"status": "read", "message_id": asked}
+        if self._asked:
+            receipt = {"status": "read", "message_id": self._asked}
             await self._post({**receipt, "typing_indicator": {"type": "text"}})
 
     async def ping(self) -> None:
-        await self._channel.ping(self.typing if self._address.route.get("asked") else None)
+        await self._channel.ping(self.typing if self._asked else None)
 
     async def _post(self, fields: dict[str, object]) -> Json:
         body = {"messaging_product": "whatsapp", **fields}
@@ -145,7 +186,25 @@ def _message(item: Json, number: str, names: dict[str, str]) -> Message | None:
         raw=item.value,
     )
     read = with_content_of(item, message)
+    choice = item["interactive"]["button_reply"] or item["interactive"]["list_reply"]
+    if read and (button := choice["id"].id or item["button"]["payload"].id):
+        # A tap quotes its message, which the transcript has if Driplet offered the button.
+        read = replace(read, quoted_id="") if button.startswith(ID_PREFIX) else read
+        return as_tap(read, button, item["context"]["id"].id)
     return read and with_command(read)
+
+
+def _handover(echo: Json, number: str, user_ids: dict[str, str]) -> Handover | None:
+    """Only what staff send from the Business app is echoed."""
+    phone = echo["to"].id
+    # The conversation is named after the business-scoped id wherever there is one.
+    user = echo["to_user_id"].id or user_ids.get(phone) or phone
+    if not (user and echo["id"].id):
+        return None
+    chat = _conversation(number, user)
+    route = _route(number, user, phone)
+    read = with_content_of(echo, Message("whatsapp", echo["id"].id, chat, chat, "", route=route))
+    return Handover(read.address, read.id, in_words(read)) if read else None
 
 
 def _report(status: Json, number: str) -> SendReport | Undelivered | None:

@@ -95,7 +95,7 @@ async def _settle(services: Services, failures: Sequence[FailedTurn], retry: boo
 
 async def _retry(services: Services, failure: FailedTurn) -> str:
     """Returns the new turn's id. Running it twice starts one turn, as the new ids are fixed."""
-    from driplet.channels.discord import TOKEN_SECONDS
+    from driplet.channels.discord_api import TOKEN_SECONDS
     from driplet.store.inbox import arrival_of, event_key
 
     stored = await services.inbox.load(failure.conversation, failure.entries, answered_too=True)

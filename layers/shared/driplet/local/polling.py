@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import httpx
@@ -14,6 +15,7 @@ from driplet.runtime.settings import SettingError
 logger = logging.getLogger(__name__)
 
 _POLL_SECONDS = 25
+_TAP_SECONDS = 5.0
 _LONGEST_PAUSE = 30.0
 # The webhook function would refuse these updates however often they came.
 _HOPELESS = (400, 413)
@@ -69,3 +71,7 @@ class Poller:
             logger.warning("Skipped an update: %s", answer.text)
         elif not answer.is_success:
             raise Unavailable(f"the webhook function answered {answer.status_code}")
+        elif method := (fields := answer.json()).pop("method", None):
+            # Telegram would have made this call for a webhook. It only ends a button's spinner.
+            with suppress(SendError):
+                await self._call(method, fields, timeout=_TAP_SECONDS)

@@ -1,4 +1,4 @@
-"""Discord. Its API needs the bot's token, which the deployed bot does not, so it is not stored."""
+"""Discord. Its API needs the bot's token, which the deployed bot needs only to speak first."""
 
 import os
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 import typer
 
 from driplet.channels import calls
-from driplet.channels.discord import API_URL, HEADERS
+from driplet.channels.discord_api import API_URL, HEADERS
 from driplet.channels.inbound import Json
 from driplet.cli.console import say
 from driplet.cli.findings import Caution
@@ -17,6 +17,10 @@ from driplet.cli.problem import Problem
 _STRING_OPTION, _ATTACHMENT_OPTION = 3, 11
 # Without `bot`, the application is no member of the server, and nobody can write to it directly.
 _INVITATION = "https://discord.com/oauth2/authorize?client_id={}&scope=bot+applications.commands"
+# For the messages that it starts: view a channel, send, attach files, and send in threads.
+_INVITATION += f"&permissions={1 << 10 | 1 << 11 | 1 << 15 | 1 << 38}"
+_TOKEN = "DISCORD_BOT_TOKEN"
+_STORE_TOKEN = f"send reminders and other messages of its own, run `driplet secrets set {_TOKEN}`"
 
 
 class DiscordSetup(Setup):
@@ -24,7 +28,7 @@ class DiscordSetup(Setup):
 
     async def connect(self, app: Path, yes: bool) -> list[str]:
         commands = {"ask": "Ask the bot", **commands_of(app)}
-        token = os.environ.get("DISCORD_BOT_TOKEN") or typer.prompt(
+        token = self._known_token() or typer.prompt(
             "The bot's token (used now, and not stored)", hide_input=True
         )
         application = await self._application(token)
@@ -38,21 +42,27 @@ class DiscordSetup(Setup):
         steps = [f"Add it to a server at {_INVITATION.format(application['id'].id)}"]
         if application["bot_require_code_grant"]:
             steps.insert(0, "On the application's Bot page, turn off 'Requires OAuth2 Code Grant'.")
-        return steps
+        return steps if self.settings.get(_TOKEN) else [*steps, f"To let it {_STORE_TOKEN}."]
 
     async def token(self) -> str:
         self.deployment.services.channel(self.name)
-        return "DISCORD_PUBLIC_KEY is well formed"
+        if not (token := self.settings.get(_TOKEN)):
+            return f"DISCORD_PUBLIC_KEY is well formed; to let the bot {_STORE_TOKEN}"
+        await self._application(token)
+        return "the bot's token belongs with DISCORD_PUBLIC_KEY"
+
+    def _known_token(self) -> str | None:
+        return self.settings.get(_TOKEN) or os.environ.get(_TOKEN)
 
     def signature(self) -> None:
         return None
 
     async def delivery(self) -> str:
-        if not (token := os.environ.get("DISCORD_BOT_TOKEN")):
+        if not (token := self._known_token()):
             try:
                 return await self.arrivals()
             except Caution as caution:
-                raise Caution(f"{caution}, or export DISCORD_BOT_TOKEN to ask Discord") from None
+                raise Caution(f"{caution}, or set {_TOKEN} to ask Discord") from None
         application = await self._application(token)
         self.require_ours(application["interactions_endpoint_url"].text)
         commands = await self._call(token, "GET", f"{application['id'].id}/commands")

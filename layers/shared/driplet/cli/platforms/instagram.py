@@ -12,8 +12,8 @@ from driplet.cli.platforms.messenger import MessengerSetup
 from driplet.cli.platforms.meta import Grant, GraphRefusal, MetaSetup
 from driplet.cli.problem import Problem
 
-# Echoes come under `messages`, and unlike Messenger's, the last name has no s.
-_FIELDS = ("messages", "messaging_postbacks", "messaging_referral")
+# Echoes come under `messages`, and unlike Messenger's, two of the names have no s.
+_FIELDS = ("messages", "messaging_postbacks", "messaging_referral", "messaging_handover", "standby")
 _ALLOW_ACCESS = (
     "In the Instagram app, under Settings > Messages and story replies > Message controls, turn on "
     "'Allow access to messages'."

@@ -13,11 +13,14 @@ class MessengerSetup(FacebookAppSetup):
     name = "messenger"
     channel: type[MetaChannel] = MessengerChannel
     # An echo shows that a message whose call got no answer did arrive, so it is not sent twice.
+    # It also shows that staff have answered. The last two follow a thread that another app has.
     fields: tuple[str, ...] = (
         "messages",
         "message_echoes",
         "messaging_postbacks",
         "messaging_referrals",
+        "messaging_handovers",
+        "standby",
     )
     scopes: tuple[str, ...] = ("pages_messaging",)
     dashboard = "Messenger > Messenger API Settings"

@@ -21,7 +21,8 @@ _DEAD = ("BANNED", "DELETED", "MIGRATED", "UNVERIFIED")
 class WhatsAppSetup(FacebookAppSetup):
     name = "whatsapp"
     channel = WhatsAppChannel
-    fields = ("messages",)
+    # The second tells of replies from the Business app, on a number that is in both.
+    fields = ("messages", "smb_message_echoes")
     scopes = ("whatsapp_business_messaging",)
     dashboard = "WhatsApp > Configuration"
     last_steps = (

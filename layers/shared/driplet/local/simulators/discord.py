@@ -41,7 +41,7 @@ class DiscordSimulator(Simulator):
     chat_type = DiscordChat
     url_setting = "DISCORD_API_URL"
     bot_token: ClassVar[str] = BOT_TOKEN
-    credentials: ClassVar = {"DISCORD_PUBLIC_KEY": _PUBLIC_KEY}
+    credentials: ClassVar = {"DISCORD_PUBLIC_KEY": _PUBLIC_KEY, "DISCORD_BOT_TOKEN": BOT_TOKEN}
     refusals: ClassVar = {
         "unknown": (500, 0, "500: Internal Server Error"),
         "expired": _EXPIRED,
