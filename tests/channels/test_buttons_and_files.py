@@ -170,14 +170,6 @@ async def test_whatsapp_sends_an_authors_own_interactive_message_or_says_why_not
             await target.send(replace(own, **change))
 
 
-@pytest.mark.parametrize("name", ["messenger", "instagram"])
-async def test_a_file_does_not_cost_the_quick_replies_before_it(name):
-    chat, target = await Stage(name).ask()
-    await target.send(Outgoing("Pay it?", buttons=YES_NO))
-    await target.send(Outgoing("", file=PDF))
-    assert list(map(labels, chat.messages)) == [[], ["Yes", "No"]]
-
-
 @every_channel
 async def test_a_picture_arrives_as_a_picture_and_a_document_under_its_name(name):
     chat, target = await Stage(name).ask()

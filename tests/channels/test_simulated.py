@@ -1,7 +1,6 @@
 """Each channel against its platform's simulator."""
 
 import asyncio
-import json
 import time
 from collections import defaultdict
 from random import Random
@@ -9,6 +8,7 @@ from random import Random
 import httpx
 import pytest
 
+from driplet.channels.inbound import payload_of
 from driplet.channels.registry import PLATFORMS, open_channel
 from driplet.chat.errors import (
     MessageGone,
@@ -54,7 +54,7 @@ class Stage:
 
     async def events(self, chat, webhook):
         assert self.channel.verify(webhook.headers, webhook.body)
-        intake = await self.channel.parse(json.loads(webhook.body))
+        intake = await self.channel.parse(payload_of(webhook.body))
         chat.acknowledge(webhook, 200, intake.response or {})
         return list(intake.events)
 

@@ -36,7 +36,7 @@ def test_telegram_gets_the_webhook_secret_updates_and_commands_but_only_with_con
 
 def test_discord_gets_the_endpoint_and_slash_commands(owner, stack):
     sim = stack.sims["discord"]
-    owner.store("DISCORD")
+    owner.store("DISCORD_PUBLIC", "DISCORD_API")
     assert "rejected the token" in owner.run("connect", "discord", typed="wrong\n")[1]
     code, output = owner.run("connect", "discord", typed=f"{sim.bot_token}\n")
     assert (code, sim.endpoint_url) == (0, f"{API}/webhooks/discord")
@@ -44,6 +44,11 @@ def test_discord_gets_the_endpoint_and_slash_commands(owner, stack):
     assert required == {"ask": [True, False], "play": [False], "start": [], "reset": [], "stop": []}
     assert sim.bot_token not in output
     assert discord_allows_direct_messages(re.search(r"1\. .*(https://\S+)", output)[1])
+    assert "driplet secrets set DISCORD_BOT_TOKEN" in output
+
+    owner.store("DISCORD")
+    code, output = owner.run("connect", "discord")
+    assert (code, "DISCORD_BOT_TOKEN" in output) == (0, False)
 
     owner.store(DISCORD_PUBLIC_KEY="0" * 64)
     assert "not the key of" in owner.run("connect", "discord", typed=f"{sim.bot_token}\n")[1]

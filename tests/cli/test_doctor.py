@@ -51,6 +51,7 @@ def test_an_empty_stack_is_told_what_to_set(owner):
         ({"WHATSAPP_ACCESS_TOKEN": "a-token"}, "settings", "META_APP_SECRET"),
         ({"ALLOWED_USERS": "12345"}, "settings", "telegram:12345"),
         ({"DISCORD_PUBLIC_KEY": "short"}, "discord token", "64 hex digits"),
+        ({"DISCORD_PUBLIC_KEY": "0" * 64, "DISCORD_BOT_TOKEN": "x"}, "discord token", "rejected"),
     ],
 )
 def test_each_fault_fails_its_own_check_with_advice(owner, change, check, advice):
@@ -101,7 +102,7 @@ def test_slacks_scopes_fail_or_warn_by_what_is_lost(owner, stack):
 
 def test_a_delivery_that_no_api_shows_is_proven_only_by_the_log(owner, stack, monkeypatch):
     owner.deploy()
-    owner.store("LLM", "SLACK", "DISCORD")
+    owner.store("LLM", "SLACK", "DISCORD_PUBLIC", "DISCORD_API")
     logs, group = stack.aws.client("logs"), {"logGroupName": f"/driplet/{owner.name}"}
     record = logging.makeLogRecord({"msg": "Message accepted", "channel": "slack"})
     event = {"timestamp": int(time.time() - 60) * 1000, "message": _Formatter().format(record)}

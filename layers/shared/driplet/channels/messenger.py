@@ -13,7 +13,6 @@ from driplet.channels.downloads import FileHosts
 from driplet.channels.inbound import Json, as_tap, in_words, with_command
 from driplet.channels.messenger_content import with_content_of
 from driplet.channels.meta import REPLY_WINDOW, MetaChannel, is_facebook_token
-from driplet.chat.buttons import Button
 from driplet.chat.errors import MarkupRefused
 from driplet.chat.file import File, FileLimit
 from driplet.chat.incoming import Address, Handover, Message, SendReport
@@ -158,25 +157,21 @@ class MessengerChat:
         self._channel = channel
         self._recipient = {"recipient": {"id": address.chat.partition(":")[2]}}
         self._purpose = "UPDATE" if address.unprompted else "RESPONSE"
-        self._buttons: tuple[Button, ...] = ()
 
     async def send(self, message: Outgoing) -> str:
-        # Any later message hides quick replies, so a file carries on those of the text before it.
-        buttons = self._buttons if message.file else message.buttons
         content: dict[str, Any] = {"text": message.text}
         if message.file:
             content = {"attachment": await self._channel.attachment(message.file)}
         elif message.template:
-            content, buttons = {"template": message.template}, ()
+            content = {"template": message.template}
         own = message.options.get("message", {})
-        if buttons:
+        if buttons := message.buttons:
             replies = ({"content_type": "text", "title": b.label, "payload": b.id} for b in buttons)
             content["quick_replies"] = [*own.get("quick_replies", ()), *replies]
         if self.capabilities.reports_sends:
             content["metadata"] = f"{_TAG_START}{message.tag} {own.get('metadata', '')}".rstrip()
         purpose = {"messaging_type": "UTILITY" if message.template else self._purpose}
         body = merged(purpose, message.options, self._recipient, {"message": content})
-        self._buttons = buttons
         return (await self._channel.call("me", "messages", body=body))["message_id"].id
 
     async def typing(self) -> None:

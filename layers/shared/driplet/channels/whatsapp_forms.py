@@ -13,7 +13,7 @@ _OFFICE = "application/vnd.openxmlformats-officedocument"
 # What an upload may be declared as.
 _PHOTOS = FileLimit(5 * 10**6, ("image/jpeg", "image/png"))
 _RECORDINGS = FileLimit(
-    16 * 10**6, ("audio/aac", "audio/mp4", "audio/mpeg", "audio/ogg", "video/3gpp", "video/mp4")
+    16 * 10**6, ("audio/aac", "audio/mp4", "audio/mpeg", "audio/ogg", "video/mp4")
 )
 _DOCUMENTS = FileLimit(
     100 * 10**6,

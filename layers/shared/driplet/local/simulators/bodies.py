@@ -6,6 +6,7 @@ from http import HTTPStatus
 from typing import Any
 
 from starlette.datastructures import UploadFile
+from starlette.formparsers import MultiPartParser
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
@@ -13,16 +14,26 @@ from .chat import Call
 from .records import Attachment, Json, Refusal
 
 
+class _InMemory(MultiPartParser):
+    """A file on disk is read in a thread, which a virtual clock does not wait for."""
+
+    spool_max_size = 0  # No limit
+
+
 async def read_payload(request: Request, decode: Callable[[bytes, str], Any]) -> Json:
     payload: Json = dict(request.query_params)
-    if not request.headers.get("content-type", "").startswith("application/json"):
-        async with request.form() as form:
-            for name, value in form.multi_items():
-                if isinstance(value, UploadFile):
-                    data, media_type = await value.read(), value.content_type or ""
-                    payload[name] = Attachment(value.filename or name, data, media_type)
-                else:
-                    payload[name] = value
+    content_type = request.headers.get("content-type", "")
+    if content_type.startswith("multipart/form-data"):
+        form = await _InMemory(request.headers, request.stream()).parse()
+        for name, value in form.multi_items():
+            if isinstance(value, UploadFile):
+                data, media_type = await value.read(), value.content_type or ""
+                payload[name] = Attachment(value.filename or name, data, media_type)
+            else:
+                payload[name] = value
+        await form.close()
+    elif not content_type.startswith("application/json"):
+        payload |= await request.form()
     elif body := await request.body():
         fields = decode(body, "body")
         payload |= fields if isinstance(fields, dict) else {"body": fields}
