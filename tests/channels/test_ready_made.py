@@ -13,7 +13,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from driplet import Slack, Telegram, Unavailable, WhatsApp, stream_text
+from driplet import File, Slack, Telegram, Unavailable, WhatsApp, stream_text
 from driplet.channels import connections
 from driplet.delivery import standalone
 from driplet.local.simulators import SIMULATORS, DropConnection, RateLimit, transport
@@ -69,6 +69,16 @@ ACCOUNTS = {"telegram": (Telegram,), "slack": (Slack,), "whatsapp": (WhatsApp, N
 
 def shown(chat):
     return [message.text for message in chat.messages]
+
+
+@virtual
+@pytest.mark.parametrize("name", ["telegram", "whatsapp"])
+async def test_a_stream_can_end_with_a_file_and_buttons_that_keep_their_ids(name):
+    stage = Stage(name)
+    chat, extras = stage.open(), {"files": [File(b"%PDF", "a.pdf")], "buttons": {"pay:7": "Pay"}}
+    await stream_text(stage.target(chat), ["Your invoice."], **extras)
+    assert [file.data for m in chat.messages for file in m.attachments] == [b"%PDF"]
+    assert [choice.data for m in chat.messages for choice in m.choices] == ["pay:7"]
 
 
 @virtual

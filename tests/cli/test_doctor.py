@@ -51,7 +51,6 @@ def test_an_empty_stack_is_told_what_to_set(owner):
         ({"WHATSAPP_ACCESS_TOKEN": "a-token"}, "settings", "META_APP_SECRET"),
         ({"ALLOWED_USERS": "12345"}, "settings", "telegram:12345"),
         ({"DISCORD_PUBLIC_KEY": "short"}, "discord token", "64 hex digits"),
-        ({"DISCORD_PUBLIC_KEY": "0" * 64, "DISCORD_BOT_TOKEN": "x"}, "discord token", "rejected"),
     ],
 )
 def test_each_fault_fails_its_own_check_with_advice(owner, change, check, advice):
@@ -115,6 +114,8 @@ def test_a_delivery_that_no_api_shows_is_proven_only_by_the_log(owner, stack, mo
     assert "nowhere" in failures(owner)["discord delivery"]
     owner.run("connect", "discord")
     assert findings(owner) == ({}, {})
+    owner.store(DISCORD_BOT_TOKEN="wrong")
+    assert "rejected the token" in failures(owner)["discord token"]
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from driplet import Bot
 from driplet.local.polling import Poller
 from driplet.local.simulators import Outage, RateLimit
 from driplet.runtime.settings import SettingError
@@ -42,6 +43,22 @@ async def test_updates_are_answered_once_and_confirmed():
     assert [shown(chat) for chat in chats] == [["One."], ["Two."]]
     info = await world.services.channel("telegram").call("getWebhookInfo")
     assert info["pending_update_count"] == 0
+
+
+async def test_a_tap_is_answered_and_its_spinner_ended():
+    bot = Bot()
+
+    @bot.message
+    async def answer(ctx):
+        await ctx.reply(f"{ctx.message.text}?", buttons={"ok": "Fine"})
+
+    world = World(bot)
+    chat = world.chat()
+    await world.ask(chat, "Hi")
+    async with polling(world) as telegram:
+        await asyncio.sleep(1)
+        telegram.queue(chat.tap("Fine"))
+    assert (shown(chat), chat.unanswered_taps) == (["Hi?", "Fine?"], set())
 
 
 async def test_the_stop_button_works():

@@ -48,7 +48,7 @@ def error_in(answer: calls.Response, token: str, *, holds_text: bool) -> SendErr
     reason = f"Telegram answered {code}"
     if not holds_text:
         return Refused(f"{reason}: {description.replace(token, '<token>')}")
-    if "BUSINESS_PEER_USAGE_MISSING" in description:
+    if description.endswith(": BUSINESS_PEER_USAGE_MISSING"):
         return Refused(f"{reason}: outside the 24-hour window of a business chat")
     if known := _GONE.search(description):
         return MessageGone(f"{reason}: {known[0]}")
