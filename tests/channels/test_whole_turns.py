@@ -138,7 +138,7 @@ async def test_staff_stop_a_reply_and_the_bot_only_listens_until_the_pause_ends(
     await world.say(chat, "Thanks.")
     await settle(world, chat)
     assert shown(chat) == before and "w299" not in " ".join(before)
-    lines = [(line.role, line.text) for line in await world.transcript()]
+    lines = [(line.role, line.text) for turn in await world.transcript() for line in turn.lines]
     assert lines[-2:] == [("staff", "I am here."), ("user", "Thanks.")]
     await (world.deliver(chat, chat.hand_back()) if switches else asyncio.sleep(DAY))
     await world.say(chat, "Hi")
