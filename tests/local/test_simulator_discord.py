@@ -38,6 +38,11 @@ async def test_hikari_can_work_against_it(place):
             await ask.execute(attachment=hikari.Bytes(b"the rest", "rest.md"))
             assert chat.messages[1].attachments[0].data == b"the rest"
             assert (chat.typing, chat.can_stop) == (False, False)
+            row = rest.build_message_action_row().add_interactive_button(2, "y", label="Yes")
+            for _ in range(2):
+                await rest.create_message(chat.channel_id, "Go?", component=row, nonce="n")
+            assert read(chat.tap("Yes")).message.content == "Go?"
+            assert len(chat.messages) == 3
             command = rest.slash_command_builder("ask", "Ask the bot")
             (registered,) = await rest.set_application_commands(ask.application_id, [command])
             assert registered.name == "ask"

@@ -4,9 +4,11 @@ import json
 import httpx
 import pytest
 from pywa import WhatsApp, errors, types, utils
+from pywa.types.message import OutgoingMessage
 
 from driplet.local.simulators import RateLimit
 from driplet.local.simulators.whatsapp import SECOND_NUMBER_ID
+from tests.channels.rig import png
 
 from .test_simulator_core import World, styled
 
@@ -42,6 +44,22 @@ async def test_pywa_can_work_against_it(has_phone):
         url = client.get_media_url(image.id).url
         assert session.get(url).content == b"a jpeg"
         assert session.get(url, headers={"authorization": ""}).status_code == 401
+        message.reply_text("Go?", buttons=[types.Button("Yes", "y")])
+        assert read(types.CallbackButton, chat.tap("Yes")).data == "y"
+        rows = [types.SectionRow("Tuesday", "tue")]
+        message.reply_text("Day?", buttons=types.SectionList("Days", [types.Section("A", rows)]))
+        assert read(types.CallbackSelection, chat.tap("Tuesday")).data == "tue"
+        for buttons in ([types.Button("x" * 21, "y")], [types.Button(n, n) for n in "abcd"]):
+            with pytest.raises(errors.WhatsAppError):
+                message.reply_text("Go?", buttons=buttons)
+        message.reply_image(png(), mime_type="image/png")
+        assert chat.messages[-1].attachments[0].is_picture
+        message.reply_image(png(grey=True), mime_type="image/png")
+        assert read(types.MessageStatus, chat.calls[-1].reports[0]).error.code == 131053
+        with pytest.raises(errors.WhatsAppError):
+            message.reply_document(b"PK", filename="a.zip", mime_type="application/zip")
+        echo = read(OutgoingMessage, chat.answer_as_staff("Hola"))
+        assert (echo.text, echo.to_user.bsuid) == ("Hola", chat.user_id)
         chat.sim.inject(RateLimit())
         with pytest.raises(errors.TooManyMessages):
             message.reply_text("hola")

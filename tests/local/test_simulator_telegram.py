@@ -7,6 +7,7 @@ from aiogram.client.session.aiohttp import AiohttpSession
 from aiogram.client.telegram import TelegramAPIServer
 
 from driplet.local.simulators import RateLimit, RefuseDrafts, RefuseMarkup, RefuseRich
+from tests.channels.rig import png
 
 from .test_simulator_core import World, styled
 
@@ -53,6 +54,32 @@ async def test_aiogram_can_work_against_it():
             chat.sim.inject(RateLimit(280))
             with pytest.raises(exceptions.TelegramRetryAfter, match="280"):
                 await bot.send_message(new_id, "hi")
+
+
+async def test_aiogram_sends_files_and_answers_taps_in_a_business_chat():
+    world = World()
+    chat = world.sims["telegram"].open_chat(business=True)
+    api = TelegramAPIServer.from_base
+    async with world.served():
+        session = AiohttpSession(api=api(world.settings["TELEGRAM_API_URL"]))
+        async with Bot(world.settings["TELEGRAM_BOT_TOKEN"], session) as bot:
+            asked = update(chat.say("hi")).business_message.as_(bot)
+            assert (await asked.answer_photo(types.BufferedInputFile(png(), "a.png"))).photo
+            tall = types.BufferedInputFile(png(1, 21), "b.png")
+            with pytest.raises(exceptions.TelegramBadRequest, match="PHOTO_INVALID_DIMENSIONS"):
+                await asked.answer_photo(tall)
+            sent = await asked.answer_document(tall, reply_markup=STOP)
+            assert (sent.document.file_name, sent.sender_business_bot.is_bot) == ("b.png", True)
+            timely, late = (update(chat.tap("Stop")).callback_query.as_(bot) for _ in range(2))
+            await timely.answer()
+            world.now += 16
+            with pytest.raises(exceptions.TelegramBadRequest, match="too old"):
+                await late.answer()
+            assert chat.unanswered_taps == {late.id}
+            owner = update(chat.answer_as_staff("Hello")).business_message
+            assert owner.from_user.id != owner.chat.id
+            with pytest.raises(exceptions.TelegramForbiddenError):
+                await bot.send_message(chat.id, "without the connection")
 
 
 async def test_aiogram_reads_what_users_do():
