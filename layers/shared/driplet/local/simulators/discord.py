@@ -4,32 +4,30 @@ import contextlib
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, cast
 
-from nacl.signing import SigningKey
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
 from . import uploads
 from .bodies import bearer, json_response
-from .chat import Call, fresh_id
-from .core import Handler, Simulator
-from .discord_chat import APPLICATION_ID, BOT, DiscordChat, Interaction, snowflake
-from .discord_forms import BLANK, check_names, read_message
+from .chat import Call
+from .core import Handler
+from .discord_application import PUBLIC_KEY, DiscordApplication
+from .discord_chat import APPLICATION_ID, DiscordChat, Interaction, snowflake
+from .discord_forms import BLANK, read_message
 from .discord_text import failure, invalid_form
 from .faults import ExpiredToken
 from .limits import FixedWindow, whole_seconds
 from .records import Json, Kind, Message, Refusal
 
 BOT_TOKEN = "simulated-discord-bot-token"
-_KEY = SigningKey(b"simulated-discord-signing-key---")
-_PUBLIC_KEY = bytes(_KEY.verify_key).hex()
 _UNKNOWN_WEBHOOK = (404, 10015, "Unknown Webhook")
 _UNKNOWN_MESSAGE = (404, 10008, "Unknown Message")
 _EXPIRED = (401, 50027, "Invalid Webhook Token")
 
 
 @dataclass(eq=False)
-class DiscordSimulator(Simulator):
+class DiscordSimulator(DiscordApplication):
     deferral_delay: float = 0.0  # from the webhook's answer until its token works
     answer_deadline: float = 3.0
     counts_utf16: bool = True
@@ -41,7 +39,7 @@ class DiscordSimulator(Simulator):
     chat_type = DiscordChat
     url_setting = "DISCORD_API_URL"
     bot_token: ClassVar[str] = BOT_TOKEN
-    credentials: ClassVar = {"DISCORD_PUBLIC_KEY": _PUBLIC_KEY, "DISCORD_BOT_TOKEN": BOT_TOKEN}
+    credentials: ClassVar = {"DISCORD_PUBLIC_KEY": PUBLIC_KEY, "DISCORD_BOT_TOKEN": BOT_TOKEN}
     refusals: ClassVar = {
         "unknown": (500, 0, "500: Internal Server Error"),
         "expired": _EXPIRED,
@@ -55,8 +53,6 @@ class DiscordSimulator(Simulator):
         self.interactions: dict[str, Interaction] = {}
         self._expired: set[str | None] = set()
         self._nonces: dict[str, Message] = {}
-        self.commands: list[Json] = []
-        self.endpoint_url: str | None = None
 
     def routes(self) -> list[Route]:
         message = "/webhooks/{application}/{token}/messages/{message}"
@@ -71,11 +67,6 @@ class DiscordSimulator(Simulator):
             self._route("/applications/{application}/commands", self._commands, "GET", "PUT"),
             self.route(uploads.PATH, self.serve_upload, "GET"),
         ]
-
-    def signature(self, body: bytes) -> dict[str, str]:
-        timestamp = str(int(self.clock()))
-        signature = _KEY.sign(timestamp.encode() + body).signature
-        return {"x-signature-timestamp": timestamp, "x-signature-ed25519": signature.hex()}
 
     def error(self, *details: Any) -> Refusal:
         return failure(*details)
@@ -289,30 +280,3 @@ class DiscordSimulator(Simulator):
             "x-ratelimit-reset": f"{self.clock() + reset_after:.3f}",
             "x-ratelimit-reset-after": f"{reset_after:.3f}",
         }
-
-    async def _application(self, request: Request, call: Call) -> Json:
-        self.admit(call)
-        if "interactions_endpoint_url" in call.payload:
-            url = self.need(call.payload, "interactions_endpoint_url", str, "")
-            if url and not url.startswith("https://"):
-                raise invalid_form("interactions_endpoint_url", "The URL could not be verified.")
-            self.endpoint_url = url or None
-        application = {"id": APPLICATION_ID, "name": "Driplet", "bot": BOT}
-        return application | {
-            "verify_key": _PUBLIC_KEY,
-            "interactions_endpoint_url": self.endpoint_url,
-        }
-
-    async def _commands(self, request: Request, call: Call) -> list[Json]:
-        self.admit(call)
-        if request.path_params["application"] != APPLICATION_ID:
-            raise failure(
-                403, 20012, "You are not authorized to perform this action on this application"
-            )
-        if request.method == "PUT":
-            commands = self.need(call.payload, "body", list)
-            check_names(self, commands, most=100)
-            common: Json = {"application_id": APPLICATION_ID, "type": 1, "version": "1"}
-            common["default_member_permissions"] = None
-            self.commands = [common | {"id": str(fresh_id())} | command for command in commands]
-        return self.commands

@@ -1,8 +1,6 @@
-"""How Discord reads the body of a message or of a command."""
+"""How Discord reads the body of a message."""
 
-import re
 from dataclasses import replace
-from typing import Any
 
 from .core import Simulator
 from .discord_text import MARKDOWN, failure, invalid_form, pings, read_buttons
@@ -57,16 +55,3 @@ def read_message(
         stop_data=stop_data,
         ephemeral=bool(flags & 64) if old is BLANK else old.ephemeral,
     )
-
-
-def check_names(sim: Simulator, entries: list[Any], most: int) -> None:
-    """Commands and their options follow the same rules."""
-    if len(entries) > most or not all(isinstance(entry, dict) for entry in entries):
-        raise invalid_form("body")
-    names = [sim.need(entry, "name", str) for entry in entries]
-    for name, entry in zip(names, entries, strict=True):
-        if not re.fullmatch(r"[\w-]{1,32}", name) or name != name.lower() or names.count(name) > 1:
-            raise invalid_form("name")
-        if not 1 <= len(sim.need(entry, "description", str)) <= 100:
-            raise invalid_form("description")
-        check_names(sim, sim.need(entry, "options", list, []), most=25)

@@ -18,8 +18,8 @@ from .limits import Bucket, FixedWindow, Meter, SlidingWindow, whole_seconds
 from .records import Json, Message, Refusal, Webhook
 from .telegram_account import TelegramAccount
 from .telegram_chat import BOT, TelegramChat
-from .telegram_extras import read_file, with_keyboard
-from .telegram_text import bad_request, failure, read_rich, read_text
+from .telegram_forms import read_message, with_buttons
+from .telegram_text import bad_request, failure
 
 TOKEN = f"{BOT['id']}:simulated-telegram-bot-token"
 SECRET = "simulated-telegram-webhook-secret"
@@ -183,31 +183,8 @@ class TelegramSimulator(Simulator):
             raise bad_request("message thread not found")
         return cast(TelegramChat, chat.in_topic(topic))
 
-    def _read(self, call: Call, *, blank: bool = False) -> Message:
-        payload, method = call.payload, call.method.lower()
-        if method in ("sendphoto", "senddocument"):
-            file = read_file(payload, method.removeprefix("send"))
-            caption = read_text(self.need(payload, "caption", str, ""), "", [])
-            if len(caption.text) > 1024:
-                raise bad_request("message caption is too long")
-            return self._with_buttons(call, replace(caption, attachments=[file]))
-        if "rich" in method or (method == "editmessagetext" and "rich_message" in payload):
-            call.rich = call.formatted = True
-            return self._with_buttons(call, read_rich(self.need(payload, "rich_message", dict)))
-        text, mode = self.need(payload, "text", str, ""), self.need(payload, "parse_mode", str, "")
-        entities = self.need(payload, "entities", list, [])
-        call.formatted = bool(mode or entities)
-        message = read_text(text, mode, entities)
-        if not message.text and not blank:
-            raise bad_request("text must be non-empty" if text else "message text is empty")
-        return self._with_buttons(call, message)
-
-    def _with_buttons(self, call: Call, message: Message) -> Message:
-        markup = self.need(call.payload, "reply_markup", dict, {})
-        return with_keyboard(message, markup, editing=call.method.lower().startswith("edit"))
-
     def _send(self, call: Call, chat: TelegramChat) -> Json:
-        message = self.admit_text(call, chat, "send", lambda: self._read(call))
+        message = self.admit_text(call, chat, "send", lambda: read_message(self, call))
         if chat.business and call.time - chat.last_heard > 24 * 3600:
             raise bad_request("BUSINESS_PEER_USAGE_MISSING")
         reply = self.need(call.payload, "reply_parameters", dict, {})
@@ -228,7 +205,7 @@ class TelegramSimulator(Simulator):
             keeps_text = call.method.lower() == "editmessagereplymarkup"
             if old.attachments and not keeps_text:
                 raise bad_request("there is no text in the message to edit")
-            return self._with_buttons(call, old) if keeps_text else self._read(call)
+            return with_buttons(self, call, old) if keeps_text else read_message(self, call)
 
         new = self.admit_text(call, chat, "edit", read)
         assert old
@@ -258,7 +235,7 @@ class TelegramSimulator(Simulator):
         return True
 
     def _draft(self, call: Call, chat: TelegramChat) -> bool:
-        draft = self.admit_text(call, chat, "draft", lambda: self._read(call, blank=True))
+        draft = self.admit_text(call, chat, "draft", lambda: read_message(self, call, blank=True))
         if chat.group or chat.business:
             raise self.error(*self.refusals["drafts"])
         draft_id = self.need(call.payload, "draft_id", int, 0)

@@ -19,7 +19,7 @@ from .meta import META_CREDENTIALS, MetaSimulator
 from .meta_account import WhatsAppAccount
 from .records import Attachment, Json, Message, Refusal, Webhook
 from .whatsapp_chat import NUMBER_ID, TITLES, WhatsAppChat
-from .whatsapp_extras import check_upload, is_fit_image, read_choices
+from .whatsapp_forms import check_upload, is_fit_image, read_choices
 
 SECOND_NUMBER_ID = "100000000000002"
 _MARKUP = Dialect(FENCE, CODE, URL, Marker(r"^> (?P<text>.*)", "quote"), *EMPHASIS)

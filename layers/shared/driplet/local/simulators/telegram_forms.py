@@ -1,17 +1,44 @@
-"""How Telegram reads what a message has besides its text: a keyboard, a photo or a document."""
+"""How Telegram reads a message: its text, keyboard, photo or document."""
 
 from dataclasses import replace
 from typing import Any
 
+from .chat import Call
+from .core import Simulator
 from .pictures import read_picture
 from .records import Attachment, Choice, Json, Message
-from .telegram_text import bad_request, failure
+from .telegram_text import bad_request, failure, read_rich, read_text
 
 _ACTIONS = {"callback_data", "url", "web_app", "login_url", "copy_text", "pay", "disabled"}
 _ACTIONS |= {"switch_inline_query", "switch_inline_query_current_chat", "callback_game"}
 
 
-def with_keyboard(message: Message, markup: Json, *, editing: bool) -> Message:
+def read_message(sim: Simulator, call: Call, *, blank: bool = False) -> Message:
+    payload, method = call.payload, call.method.lower()
+    if method in ("sendphoto", "senddocument"):
+        file = _read_file(payload, method.removeprefix("send"))
+        caption = read_text(sim.need(payload, "caption", str, ""), "", [])
+        if len(caption.text) > 1024:
+            raise bad_request("message caption is too long")
+        return with_buttons(sim, call, replace(caption, attachments=[file]))
+    if "rich" in method or (method == "editmessagetext" and "rich_message" in payload):
+        call.rich = call.formatted = True
+        return with_buttons(sim, call, read_rich(sim.need(payload, "rich_message", dict)))
+    text, mode = sim.need(payload, "text", str, ""), sim.need(payload, "parse_mode", str, "")
+    entities = sim.need(payload, "entities", list, [])
+    call.formatted = bool(mode or entities)
+    message = read_text(text, mode, entities)
+    if not message.text and not blank:
+        raise bad_request("text must be non-empty" if text else "message text is empty")
+    return with_buttons(sim, call, message)
+
+
+def with_buttons(sim: Simulator, call: Call, message: Message) -> Message:
+    markup = sim.need(call.payload, "reply_markup", dict, {})
+    return _with_keyboard(message, markup, editing=call.method.lower().startswith("edit"))
+
+
+def _with_keyboard(message: Message, markup: Json, *, editing: bool) -> Message:
     if editing and markup.keys() - {"inline_keyboard"}:
         raise bad_request("inline keyboard expected")
     rows = markup.get("inline_keyboard", [])
@@ -34,7 +61,7 @@ def _checked(button: Any) -> Json:
     return button
 
 
-def read_file(payload: Json, kind: str) -> Attachment:
+def _read_file(payload: Json, kind: str) -> Attachment:
     """`kind` is "photo" or "document"."""
     file = payload.get(kind)
     if isinstance(file, str) and file.startswith("attach://"):
