@@ -68,6 +68,8 @@ class Capabilities:
     draft_refresh: float = 20.0
     # The platform charges for each message.
     billed: bool = False
+    # It allows few calls for each user in a day, so chunks grow and typing is shown less often.
+    rationed: bool = False
     # The target draws its own, so the `cursor` option is left out.
     own_cursor: bool = False
     # Messages allowed per turn. The last one gets all the rest, however long, as does any later

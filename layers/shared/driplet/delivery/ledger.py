@@ -16,10 +16,11 @@ _WAKE_EARLY = 2.0
 # A slot that was missed is still used, or a slow start would send its text to the queue's end.
 _BOOKING_SECONDS = 600.0
 # Previews start faster than a long window can sustain. They have slowed to an even pace by the
-# time that pace is this many times slower than the window's average.
-_MAX_STRETCH = 1.25
-# Keeping a slot spare is not worth a pace slower than this.
-_SPARING_STRETCH = 1.7
+# time that pace is this share slower than the window's average, or this many seconds.
+_MAX_STRETCH, _MAX_STRETCH_SECONDS = 0.25, 0.5
+# Most replies end before a long window does. So its last few slots are planned this many times
+# further apart than its average, and the earlier ones closer.
+_LATE_SLOTS, _LATE_STRETCH = 2, 1.7
 
 
 class Rank(Enum):
@@ -69,9 +70,9 @@ class Ledger:
         return booked - _WAKE_EARLY if booked > now + 2 * _WAKE_EARLY else booked
 
     def preview_interval(
-        self, limits: Sequence[CallLimit], last: Stamp, throttle: float, stream: int, spare: int
+        self, limits: Sequence[CallLimit], last: Stamp, throttle: float, stream: int
     ) -> float:
-        """How long to wait after the preview `last`, leaving `spare` slots for other calls.
+        """How long to wait after the preview `last`.
 
         Most replies are short, so they start fast. As a long window fills, the interval eases
         toward the fastest even pace at which it never runs dry.
@@ -84,8 +85,10 @@ class Ledger:
             even, ease = _even_pace(leaving, slots), 1.0
             if not limit.is_brisk:
                 steady = (limit.seconds + _MARGIN) / slots
-                even = max(even, min(_even_pace(leaving, slots - spare), steady * _SPARING_STRETCH))
-                ease = min(1.0, max(0.0, (even / steady - 1) / (_MAX_STRETCH - 1))) ** 4
+                stretch = min(steady * _MAX_STRETCH, _MAX_STRETCH_SECONDS)
+                ease = min(1.0, max(0.0, (even - steady) / stretch)) ** 4
+                if sharers == 1 and steady * _MAX_STRETCH > _MAX_STRETCH_SECONDS:
+                    even = min(even, _even_pace(leaving, slots, steady * _LATE_STRETCH))
             share = min(even * sharers, limit.seconds)
             interval = max(interval, throttle + ease * (share - throttle))
         return interval
@@ -141,10 +144,15 @@ class Ledger:
         return [_leaves(limit, stamp) for stamp in self.stamps if _in_window(limit, stamp, now)]
 
 
-def _even_pace(leaving_in: Sequence[float], slots: int) -> float:
+def _even_pace(leaving_in: Sequence[float], slots: int, late_pace: float = 0.0) -> float:
     """Call number `n` from now has to wait for the slot that frees up in `seconds`."""
+
+    def pace(n: int, seconds: float) -> float:
+        late = _LATE_SLOTS if late_pace and n > _LATE_SLOTS else 0
+        return (seconds - late * late_pace) / (n - late)
+
     numbered = enumerate(leaving_in, slots - len(leaving_in) + 1)
-    return max((seconds / n for n, seconds in numbered if n > 0), default=0.0)
+    return max((pace(n, seconds) for n, seconds in numbered if n > 0), default=0.0)
 
 
 def _leaves(limit: CallLimit, stamp: Stamp) -> float:

@@ -32,7 +32,7 @@ from driplet.delivery.pacing import RECHECK_CHUNK, RECHECK_PREVIEW
 from driplet.delivery.progress import DeliveryRecord, Script
 from driplet.delivery.reply import Phase, Reply
 from driplet.delivery.retries import LONGEST_WAIT, MAX_COPIES, RETRIES, Attempts
-from driplet.delivery.strategies import may_cut, preview_interval, take_message
+from driplet.delivery.strategies import may_cut, preview_interval, stop_short, take_message
 from driplet.delivery.writer import Writer
 from driplet.text import Document
 
@@ -281,7 +281,7 @@ class Delivery:
         if slot.native == "stop":
             return slot
         pace.seen_version = version
-        return self.writer.preview_review(reply, slot)
+        return stop_short(self.writer.preview_review(reply, slot), self.writer)
 
     def _hold_back(self, reply: Reply, now: float) -> Action:
         """The chat keeps what it shows, which a draft does only if it is sent again."""
@@ -341,7 +341,7 @@ class Delivery:
     ) -> None:
         reply, message_id = call.previewing, new_id if call.method == "send" else call.message_id
         for each in self.replies.values() if call.method == "send" else ():
-            each.pace.cleared_by_new_message()
+            each.pace.cleared_by_new_message(now, rationed=self.writer.capabilities.rationed)
         if call.native == "stop":
             self._forget_stream(call)
             if call.message is None:
