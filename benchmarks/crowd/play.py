@@ -83,9 +83,13 @@ async def play(load: Load, seed: int = 1) -> Figures:
     async def ask(question: _Question) -> None:
         await asyncio.sleep(question.at - world.clock())
         webhook = question.chat.say(f"question {question.number}", sender=f"U{question.number}")
-        while (await world.deliver(question.chat, webhook)).status_code != 200:
+        while True:
+            async with one_at_a_time[question.chat]:
+                if (await world.deliver(question.chat, webhook)).status_code == 200:
+                    return
             await asyncio.sleep(random.uniform(0, _REDELIVERY_SECONDS))
 
+    one_at_a_time = defaultdict[Chat, asyncio.Lock](asyncio.Lock)
     random = Random(seed)
     seed_product(seed)
     world: Any = World(bot, script, latency=LATENCY, **_NO_CAPS)  # type: ignore[no-untyped-call]

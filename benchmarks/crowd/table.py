@@ -34,9 +34,11 @@ class MemoryTable:
         self._clock = clock
         self._partitions: defaultdict[str, dict[str, Wire]] = defaultdict(dict)
 
-    def get_item(self, Key: Wire, **_: Any) -> Wire:
+    def get_item(self, Key: Wire, ProjectionExpression: str = "", **_: Any) -> Wire:
         item = self._stored(Key)
         self._charge(self.read_units, Key["pk"]["S"], item_bytes(item) / 4096)
+        if wanted := re.findall(r"\w+", ProjectionExpression):
+            item = {name: item[name] for name in wanted if name in item}
         return {"Item": item} if item else {}
 
     def put_item(self, Item: Wire, **request: Any) -> Wire:

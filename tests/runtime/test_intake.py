@@ -7,7 +7,7 @@ import pytest
 
 from driplet import Bot, Texts
 from driplet.runtime.settings import Settings
-from driplet.store.inbox import MAX_WAITING
+from driplet.store.inbox import MAX_LISTED
 from driplet.store.table import DAY
 from tests.world import World, paced, shown, throttled
 
@@ -112,14 +112,13 @@ async def test_a_redelivery_after_eight_days_gets_no_second_reply():
     assert shown(chat) == ["m"]
 
 
-async def test_a_full_inbox_refuses_quickly():
+async def test_a_full_inbox_refuses_quickly(monkeypatch):
+    monkeypatch.setattr("driplet.store.inbox.MAX_WAITING", most := MAX_LISTED + 8)
     world = World()
     world.start = lambda *job: None
     chat = world.chat()
-    statuses = [
-        (await world.deliver(chat, chat.say("m"))).status_code for _ in range(MAX_WAITING + 1)
-    ]
-    assert statuses == [200] * MAX_WAITING + [429]
+    statuses = [(await world.deliver(chat, chat.say("m"))).status_code for _ in range(most + 1)]
+    assert statuses == [200] * most + [429]
 
 
 async def test_in_a_group_only_a_mention_a_reply_or_a_command_is_answered():

@@ -7,7 +7,7 @@ import pytest
 from driplet import Bot
 from driplet.local.simulators import Outage, RateLimit
 from driplet.runtime import runner
-from driplet.store.inbox import MAX_WAITING, MESSAGE_LIFETIME
+from driplet.store.inbox import MAX_LISTED, MESSAGE_LIFETIME
 from driplet.store.table import DAY
 from driplet.store.turn_store import TurnStore
 from tests.world import World, paced, shown, throttled
@@ -67,11 +67,12 @@ async def test_a_discord_command_runs_only_if_its_user_was_not_told_that_it_fail
     assert runs == ["first"] * (status == 200) + ["again"]
 
 
-async def test_a_full_inbox_whose_executions_have_ended_gets_moving_again():
+async def test_a_full_inbox_whose_executions_have_ended_gets_moving_again(monkeypatch):
+    monkeypatch.setattr("driplet.store.inbox.MAX_WAITING", most := MAX_LISTED + 8)
     world, runs = counting()
     start, world.start = world.start, lambda *job: None
     chat = world.chat("whatsapp")
-    for number in range(MAX_WAITING):
+    for number in range(most):
         await world.say(chat, f"m{number}")
     world.start = start
     webhook = chat.say("last")
@@ -79,7 +80,7 @@ async def test_a_full_inbox_whose_executions_have_ended_gets_moving_again():
     await world.settle()
     assert (await world.deliver(chat, webhook)).status_code == 200
     await world.settle()
-    assert " ".join(runs).split() == [*(f"m{number}" for number in range(MAX_WAITING)), "last"]
+    assert " ".join(runs).split() == [*(f"m{number}" for number in range(most)), "last"]
 
 
 async def test_in_a_three_day_outage_every_message_gets_a_record(monkeypatch):

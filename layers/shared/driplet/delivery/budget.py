@@ -15,7 +15,7 @@ from driplet.delivery.ledger import Ledger, Rank, Stamp
 
 # How long "nobody else is streaming to this chat" is believed without looking again.
 _TRUSTED_SECONDS = 5.0
-_STORE_RETRY_SECONDS = 1.0
+_STORE_RETRY_SECONDS, _CROWDED_RETRY_SECONDS = 1.0, 5.0
 # A lone stream stores its drafts' slots only this often, while more are free than a newcomer
 # would use in that time.
 _UNSTORED_DRAFT_SECONDS, _NEWCOMERS_SLOTS = 2.0, 7
@@ -28,6 +28,10 @@ class LedgerStore(Protocol):
     def lanes(self) -> LaneStore:
         """Those of the bot, number or workspace that the chat belongs to."""
 
+    @property
+    def waiting(self) -> int:
+        """The turns that wait behind this one."""
+
     async def load(self) -> Ledger: ...
 
     async def swap(self, ledger: Ledger) -> Ledger | None:
@@ -36,6 +40,8 @@ class LedgerStore(Protocol):
 
 class InMemoryLedgerStore:
     """For a chat that only this process talks to."""
+
+    waiting = 0
 
     def __init__(self, lanes: LaneStore | None = None) -> None:
         self.lanes = lanes or InMemoryLaneStore()
@@ -83,6 +89,8 @@ class Budget:
             return wait
         wanted = Stamp(self.clock(), call, added)
         is_preview = rank in (Rank.PREVIEW, Rank.TYPING) or finished_by is not None
+        if is_preview and not self._leaves_enough(wanted):
+            return _CROWDED_RETRY_SECONDS
         for_bot = (
             self._bot.try_now(wanted, stream, finished_by)
             if is_preview
@@ -102,6 +110,12 @@ class Budget:
         if stream in self.ledger.bookings:
             self._change(lambda ledger: ledger.booked(stream, None))
         return slot
+
+    def _leaves_enough(self, preview: Stamp) -> bool:
+        """For this reply's final text, and for that of each turn behind it."""
+        slow = [limit for limit in self.limits if not limit.is_brisk]
+        waiting = self._ledgers.waiting
+        return waiting <= 0 or self.ledger.has_free(2 + waiting, slow, preview)
 
     async def _book(self, wanted: Stamp, stream: int) -> float:
         """The booking is kept in the ledger, where it outlasts this worker."""

@@ -44,6 +44,9 @@ _LONGEST_DEBOUNCE = 15.0
 _ATTEMPTS_BEFORE_GIVING_UP = 5
 # A lease also runs out while the table is down. Its holder gets this long to renew it.
 _RENEWAL_GRACE = 3.0
+# The holder answers the whole inbox. The other executions only stand by in case its own is ended,
+# so one that is far back looks again when its turn is most likely over.
+_SECONDS_PER_PLACE = 20.0
 
 
 @dataclass(frozen=True)
@@ -70,8 +73,10 @@ async def run_job(services: Services, bot: Bot, job: Job) -> int:
         async with services.slot() as slot:
             lease = await take_lease(services, job.conversation, job.entry)
             if isinstance(lease, Busy):
-                wait = max(lease.until - services.clock(), _patience(age))
-                return _whole(wait) if entry in lease.entries else 0
+                if (place := lease.place_of(entry)) is None:
+                    return 0
+                in_line = (place - 1) * _SECONDS_PER_PLACE * (not is_web)
+                return _whole(max(lease.until - services.clock(), _patience(age), in_line))
             if not await slot.is_granted():
                 logger.info("Waiting for other replies to end")
                 await lease.release()
@@ -89,7 +94,7 @@ async def run_job(services: Services, bot: Bot, job: Job) -> int:
 
 async def take_lease(services: Services, conversation: str, holder: str) -> Lease | Busy:
     lease = await acquire(services.table, conversation, holder, even_if_held=False)
-    if isinstance(lease, Busy) and lease.entries and lease.until <= services.clock():
+    if isinstance(lease, Busy) and lease.has_work and lease.until <= services.clock():
         await asyncio.sleep(_RENEWAL_GRACE)
         return await acquire(services.table, conversation, holder)
     return lease
@@ -187,7 +192,8 @@ class Runner:
             target, ledger = _Nowhere(), InMemoryLedgerStore()
         elif broadcast is None:
             target = services.channel(address.channel).target(address)
-            ledger = TableLedgerStore(services.table, address.chat)
+            account, behind = target.capabilities.account, len(lease.entries) - len(waiting)
+            ledger = TableLedgerStore(services.table, address.chat, account, behind)
         else:
             target, ledger = broadcast.bubble, InMemoryLedgerStore()
         days = services.settings.number("HISTORY_DAYS")

@@ -2,6 +2,8 @@
 
 An event is an item of its own, which is also its dedupe mark. The conversation's head item lists
 the waiting ones as entries, "<arrival in microseconds>-<key>", so that they sort by arrival.
+The head is rewritten often, so it lists only the first few. The rest are the backlog: an item for
+each entry and a count in the head, from which the lease's holder moves them up.
 """
 
 import asyncio
@@ -19,7 +21,8 @@ from driplet.store.table import DAY, ConditionFailed, Item, Key, Table, pack, un
 MESSAGES = "message#"
 # WhatsApp redelivers for seven days.
 MESSAGE_LIFETIME = 9 * DAY
-MAX_WAITING = 200
+MAX_WAITING = 1000
+BACKLOG, MAX_LISTED = "backlog#", 32
 _MAX_STOPS = 50
 # Longer than a reply stays in the outbox.
 _REPORT_LIFETIME = 2 * DAY
@@ -88,6 +91,11 @@ def arrival_of(entry: str) -> float:
 
 def waiting_entries(head: Item) -> list[str]:
     return sorted(head.get("inbox", ()))
+
+
+def backlog_of(head: Item) -> int:
+    """Roughly how many more are waiting. A repeated write can miscount, but never down to 0."""
+    return max(1, int(head["backlog"])) if "backlog" in head else 0
 
 
 def stops_in(head: Item) -> set[Stop]:
@@ -207,15 +215,24 @@ class Inbox:
                 head_key(conversation),
                 MESSAGE_LIFETIME,
                 actions="ADD inbox :entries",
-                condition="attribute_not_exists(inbox) OR size(inbox) < :most"
-                " OR contains(inbox, :entry)",
+                condition="contains(inbox, :entry) OR (attribute_not_exists(backlog)"
+                " AND (attribute_not_exists(inbox) OR size(inbox) < :most))",
                 read_back=False,
                 entries={entry},
                 entry=entry,
-                most=MAX_WAITING,
+                most=min(MAX_LISTED, MAX_WAITING),
             )
         except ConditionFailed as failed:
-            raise InboxFull(waiting_entries(failed.item)[0]) from None
+            listed = waiting_entries(failed.item)
+            if len(listed) + backlog_of(failed.item) >= MAX_WAITING:
+                raise InboxFull(min(listed, default=entry)) from None
+            await self._add_to_backlog(conversation, entry)
+
+    async def _add_to_backlog(self, conversation: str, entry: str) -> None:
+        """The count comes second, so a holder that sees it also finds the item."""
+        table, head = self._table, head_key(conversation)
+        await table.put(table.item((conversation, BACKLOG + entry), 2 * MESSAGE_LIFETIME))
+        await table.update(head, MESSAGE_LIFETIME, {}, "ADD backlog :one", read_back=False, one=1)
 
     async def _mark(self, event: Event, delay: float = 0.0, **attributes: object) -> Item:
         """The event's item: this one, or the one that an earlier delivery stored."""

@@ -14,7 +14,16 @@ from functools import partial
 from typing import Any, TypeVar
 
 from driplet.delivery.budget import StoreUnavailable
-from driplet.store.inbox import MESSAGE_LIFETIME, Stop, head_key, stops_in, waiting_entries
+from driplet.store.inbox import (
+    BACKLOG,
+    MAX_LISTED,
+    MESSAGE_LIFETIME,
+    Stop,
+    backlog_of,
+    head_key,
+    stops_in,
+    waiting_entries,
+)
 from driplet.store.table import ConditionFailed, Item, Table, in_parts, millis, seconds
 from driplet.turn.store import LeaseLost
 
@@ -27,6 +36,8 @@ _FENCED_GRACE = 120.0
 # The head is rewritten often, so a longer journal moves to pages that are written once.
 _MAX_TAIL_BYTES = 16_000
 PAGES = "journal#"
+# The head is topped up from the backlog before it lists fewer than one turn can merge.
+_LEAST_LISTED = 20
 
 _HOLDER = "holder, fence, held_until"
 _TURN = "turn, journal_tail, journal_pages, journal_length"
@@ -40,6 +51,18 @@ class Busy:
 
     until: float
     entries: list[str]
+    backlog: int = 0
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.entries or self.backlog)
+
+    def place_of(self, entry: str) -> int | None:
+        """At most how many wait before this one, or None if it waits no longer."""
+        if entry in self.entries:
+            return self.entries.index(entry)
+        in_backlog = self.backlog and entry > max(self.entries, default="")
+        return len(self.entries) + self.backlog - 1 if in_backlog else None
 
 
 async def acquire(
@@ -50,7 +73,7 @@ async def acquire(
     With `even_if_held`, another holder's lease is taken too, once it has run out.
     """
     now, fence = table.clock(), secrets.token_hex(8)
-    has_work = "attribute_exists(inbox)"
+    has_work = "attribute_exists(inbox) OR attribute_exists(backlog)"
     is_free = "attribute_not_exists(fence) OR holder = :new_holder"
     is_free += " OR held_until <= :now" * even_if_held
     is_awake = "attribute_not_exists(wake_at) OR wake_at <= :now"
@@ -60,12 +83,12 @@ async def acquire(
             MESSAGE_LIFETIME,
             {"holder": holder, "fence": fence, "held_until": millis(now + LEASE_SECONDS)},
             "REMOVE wake_at",
-            f"{has_work} AND ({is_free}) AND ({is_awake})",
+            f"({has_work}) AND ({is_free}) AND ({is_awake})",
             now=millis(now),
         )
     except ConditionFailed as failed:
         until = max(failed.item.get("held_until", 0), failed.item.get("wake_at", 0))
-        return Busy(seconds(until), waiting_entries(failed.item))
+        return Busy(seconds(until), waiting_entries(failed.item), backlog_of(failed.item))
     return Lease(table, conversation, head)
 
 
@@ -142,24 +165,50 @@ class Lease:
 
     async def end_turn(self, entries: Sequence[str]) -> None:
         head = await self._write({}, f"DELETE inbox :done REMOVE {_TURN}", done=set(entries))
-        self.entries = waiting_entries(head)
         pages = [{"pk": self.conversation, "sk": page} for page in self.pages]
         self.turn, self._tail, self.pages, self._length = [], b"", [], 0
         with suppress(StoreUnavailable):  # They expire anyway.
             await self._table.delete_all(pages)
+        await self._top_up(head)
 
     async def release_if_idle(self) -> bool:
         """Let go only if the inbox is still empty. If it is not, `entries` has the news."""
+        is_idle = "attribute_not_exists(inbox) AND attribute_not_exists(backlog)"
         try:
-            await self._write({}, f"REMOVE {_HOLDER}, stops", "attribute_not_exists(inbox)")
+            await self._write({}, f"REMOVE {_HOLDER}, stops", is_idle)
         except ConditionFailed as failed:
-            self.entries = waiting_entries(failed.item)
+            await self._top_up(failed.item)
             return False
         return True
 
     async def release(self, wake_at: float = 0.0) -> None:
         """Let go with work left. Nobody can take the lease before `wake_at`."""
         await self._write({"wake_at": millis(wake_at)}, f"REMOVE {_HOLDER}")
+
+    async def _top_up(self, head: Item) -> None:
+        """Set `entries`, with the backlog's oldest if there is room.
+
+        Their items go last. After a crash an entry may be listed again, and is found answered.
+        """
+        self.entries = waiting_entries(head)
+        if "backlog" not in head or len(self.entries) >= _LEAST_LISTED:
+            return
+        room, seen = MAX_LISTED - len(self.entries), head["backlog"]
+        items = await self._insist_fenced(partial(self._oldest_in_backlog, room))
+        entries = {item["sk"].removeprefix(BACKLOG) for item in items}
+        listing, moved = ("ADD inbox :moved", Item(moved=entries)) if entries else ("", {})
+        if len(items) < room:  # That is all, unless the count shows that another has just come.
+            with suppress(ConditionFailed):
+                ending = f"{listing} REMOVE backlog"
+                head = await self._write({}, ending, "backlog = :seen", seen=seen, **moved)
+        if "backlog" in head and moved:
+            head = await self._write({}, f"{listing}, backlog :fewer", fewer=-len(items), **moved)
+        self.entries = waiting_entries(head)
+        await self._insist_fenced(partial(self._table.delete_all, items))
+
+    async def _oldest_in_backlog(self, most: int) -> list[Item]:
+        items = self._table.query(self.conversation, BACKLOG, f"{BACKLOG}~", page_size=most)
+        return [item for _ in range(most) if (item := await anext(items, None))]
 
     async def _insist_fenced(self, operation: Callable[[], Awaitable[T]]) -> T:
         async def within_grace() -> T:

@@ -19,7 +19,8 @@ from driplet.store.table import (
 
 
 class TableLedgerStore:
-    def __init__(self, table: Table, chat: str, account: str = "") -> None:
+    def __init__(self, table: Table, chat: str, account: str = "", waiting: int = 0) -> None:
+        self.waiting = waiting
         self.lanes = TableLaneStore(table, f"{chat.partition(':')[0]}:{account}")
         self._table = table
         self._key = (chat, "ledger")

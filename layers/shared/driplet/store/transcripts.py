@@ -1,5 +1,7 @@
 """Each conversation's transcript: an item for each turn, under a key that the turn fixes."""
 
+import asyncio
+import re
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 
@@ -12,6 +14,12 @@ from driplet.turn.transcript import Exchange
 PREFIX = "history#"
 # A report comes within hours, so its message is among the newest.
 _MOST_EXCHANGES_SEARCHED = 200
+
+
+def predecessor(conversation: str) -> str | None:
+    """Up to 0.1.0, a Discord channel was one conversation. Each asker's own goes on from it."""
+    found = re.fullmatch(r"(discord:\d+):\d+", conversation)
+    return found[1] if found else None
 
 
 class Transcripts:
@@ -35,6 +43,19 @@ class Transcripts:
         self, conversation: str, since: str = "", before: str = "~"
     ) -> AsyncGenerator[Exchange]:
         """From the exchange whose key is `since`, up to but without that of `before`."""
+        names = filter(None, (conversation, predecessor(conversation)))
+        parts = [self._newest_first(name, since, before) for name in names]
+        # Both are begun at once, so that the second adds no round trip.
+        newest = await asyncio.gather(*(anext(part, None) for part in parts))
+        for first, rest in zip(newest, parts, strict=True):
+            if first is not None:
+                yield first
+                async for exchange in rest:
+                    yield exchange
+
+    async def _newest_first(
+        self, conversation: str, since: str, before: str
+    ) -> AsyncGenerator[Exchange]:
         items = self._table.query(conversation, PREFIX + since, PREFIX + before, newest_first=True)
         group: list[Item] = []
         async for item in items:
@@ -48,7 +69,9 @@ class Transcripts:
 
     async def whole(self, conversation: str) -> list[Exchange]:
         """Oldest first."""
-        logged = await format_1.logged_exchanges(self._table, conversation)
+        logged = await format_1.logged_exchanges(
+            self._table, predecessor(conversation) or conversation
+        )
         by_turn = {each.turn: each for each in logged}
         by_turn |= {each.turn: each async for each in self.newest_first(conversation)}
         return sorted(by_turn.values(), key=lambda exchange: exchange.key)
