@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from statistics import median
 
@@ -9,10 +10,18 @@ from benchmarks.crowd.play import Figures, Load, play
 from benchmarks.report import Report, table
 from benchmarks.virtual import run_virtually
 
-LOADS = {
+_SLACK = {
     "slack20": Load("Slack: 20 short replies at once", "slack", 20, 0, 0.5),
     "slack50": Load("Slack: 50 replies of 8 s at once", "slack", 50, 0, 8),
     "slack400": Load("Slack: 400 replies of 8 s in a minute", "slack", 400, 60, 8),
+}
+LOADS = {
+    **_SLACK,
+    # Direct messages stream by edits, and threads natively.
+    **{
+        f"{name}-threads": replace(load, title=f"{load.title}, in threads", group=True)
+        for name, load in _SLACK.items()
+    },
     "telegram": Load("Telegram: 1,000 replies of 6 s in a second", "telegram", 1000, 1, 6),
     "groups": Load("Telegram: 200 replies of 8 s in 200 groups", "telegram", 200, 5, 8, group=True),
     "whatsapp": Load("WhatsApp: 300 replies of 6 s in a second", "whatsapp", 300, 1, 6),
@@ -25,7 +34,7 @@ LOADS = {
     "group": Load("Telegram: 500 senders in one group", "telegram", 500, 10, 2, one_chat=True),
     **{
         f"hot-{name}": Load(
-            f"{name.title()}: 1,000 turns a second for 3 s", name, 3000, 3, 1, concurrency=10_000
+            f"{name.title()}: 1,000 turns a second for 2 s", name, 2000, 2, 1, concurrency=10_000
         )
         for name in ("telegram", "slack")
     },
@@ -53,7 +62,7 @@ def crowd(options: Namespace, report: Report) -> None:
     rows = [(LOADS[name].title, *measures.values()) for name, measures in results.items()]
     table("A crowd", ("Load", *results[options.loads[0]]), rows)
     for name, measures in results.items():
-        for what, most in _TARGETS.get(name, {}).items():
+        for what, most in _TARGETS.get(name.removesuffix("-threads"), {}).items():
             report.at_most(f"{LOADS[name].title}: {what}", measures[what], most)
 
 

@@ -85,6 +85,8 @@ class Budget:
 
         `finished_by` is for a preview in a live message: the kind of call that will finish it.
         """
+        if self._seen_at == -math.inf:  # An earlier worker may have booked this call's slot.
+            await self.refresh()
         if (wait := self._wait(call, rank, stream, added)) > 0:
             return wait
         wanted = Stamp(self.clock(), call, added)
