@@ -38,6 +38,7 @@ class MessengerChannel(MetaChannel):
         answer_seconds=ANSWER_SECONDS,
         reports_sends=True,
         quotes_by_id=True,
+        rationed=True,
         limits=(CallLimit(300, 1, ("send",), scope="bot"),),
         files=(FileLimit(_MAX_FILE_BYTES),),
         max_buttons=13,
