@@ -91,6 +91,7 @@ Globals:
         INSTAGRAM_APP_SECRET: ""
         INSTAGRAM_API_URL: ""
         DISCORD_PUBLIC_KEY: ""
+        DISCORD_BOT_TOKEN: ""
         DISCORD_API_URL: ""
         SLACK_BOT_TOKEN: ""
         SLACK_SIGNING_SECRET: ""
