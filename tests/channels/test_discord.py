@@ -77,7 +77,7 @@ async def test_the_stop_button_names_its_stream_and_goes_with_the_final_text(rig
 
     click = discord_command(type=3, data={"custom_id": custom_id}, member={"user": {"id": "8"}})
     intake = await rig.channel.parse(click)
-    assert (intake.events, intake.response) == ([StopPress("discord:20", 9, "8")], {"type": 6})
+    assert (intake.events, intake.response) == ([StopPress("discord:20:7", 9, "8")], {"type": 6})
     await target.edit(sent, Outgoing("ab", can_stop=True))
     assert rig.body["components"] == []
 

@@ -13,7 +13,7 @@ from driplet.channels.base import Intake
 from driplet.channels.discord_api import API_URL, HEADERS, DiscordApi
 from driplet.channels.discord_bodies import EPHEMERAL, NO_PINGS, STOP_ID
 from driplet.channels.discord_chat import DiscordOutreach, DiscordReply
-from driplet.channels.discord_commands import message_in, tap_in
+from driplet.channels.discord_commands import button_in, is_shared, message_in, tap_in
 from driplet.channels.downloads import FileHosts
 from driplet.channels.inbound import Json
 from driplet.channels.registry import Http
@@ -61,9 +61,12 @@ class DiscordChannel:
         channel = item["channel_id"].id or item["channel"]["id"].id
         if not (channel and user["id"].id) or user["bot"]:
             return Intake()
-        conversation = f"discord:{channel}"
+        button, owner = button_in(item)
+        # Each asker has a conversation of their own, so that none waits for another's reply.
+        asker = f":{owner or user['id'].id}" if is_shared(item) else ""
+        conversation = f"discord:{channel}{asker}"
         if kind == _COMPONENT:
-            before, _, stream = item["data"]["custom_id"].text.partition(STOP_ID)
+            before, _, stream = button.partition(STOP_ID)
             stream_id = None if before else Json(stream).integer
             if stream_id:
                 return Intake([StopPress(conversation, stream_id, user["id"].id)], _ACKNOWLEDGE)
@@ -79,7 +82,7 @@ class DiscordChannel:
         api = DiscordApi(self._http, self._url)
         if address.unprompted:
             return DiscordOutreach(api, address, self._bot_token)
-        return DiscordReply(api, address.route)
+        return DiscordReply(api, address)
 
     async def download(self, source: str, max_bytes: int) -> bytes:
         hosts = FileHosts(self._http, "Discord", _FILE_HOSTS, self._url, HEADERS)

@@ -16,18 +16,22 @@ _SUPPRESS_EMBEDS = 4
 _ROW, _BUTTON = 1, 2
 _GREY, _RED = 2, 4
 _ROW_BUTTONS = 5
+# After this, the id of Driplet's own button names the asker whose conversation it belongs to.
+OWNER_MARK = "@"
 
 
 def fits(text: str) -> bool:
     return utf16_length(text) <= MAX_LENGTH
 
 
-def body_of(message: Outgoing) -> tuple[dict[str, Any], Upload | None]:
+def body_of(message: Outgoing, conversation: str) -> tuple[dict[str, Any], Upload | None]:
     """For a send or an edit. A final text that is too long for it becomes a file."""
     body = {"flags": _SUPPRESS_EMBEDS, "components": [], **message.options, **NO_PINGS}
-    rows = rows_of(message.buttons)
+    _, _, asker = conversation.removeprefix("discord:").partition(":")
+    owner = OWNER_MARK + asker if asker else ""
+    rows = rows_of([Button(button.id + owner, button.label) for button in message.buttons])
     if message.can_stop and not message.final:
-        rows = rows_of([Button(f"{STOP_ID}{message.stream_id}", "Stop")], _RED)
+        rows = rows_of([Button(f"{STOP_ID}{message.stream_id}{owner}", "Stop")], _RED)
     body["components"] = [*body["components"], *rows]
     if not message.file and fits(message.text):
         return body | {"content": message.text}, None

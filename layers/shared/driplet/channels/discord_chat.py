@@ -51,9 +51,10 @@ _NONCE_CHARS = 25
 
 
 class DiscordReply:
-    def __init__(self, api: DiscordApi, route: Mapping[str, Any]) -> None:
+    def __init__(self, api: DiscordApi, address: Address) -> None:
         self._api = api
-        self._route = route
+        self._address = address
+        self._route = route = address.route
         self._deferral_waits = list(_DEFERRAL_WAITS)
         self._has_placeholder = "tapped" not in route
         self.capabilities = replace(
@@ -64,7 +65,7 @@ class DiscordReply:
         )
 
     async def send(self, message: Outgoing) -> str:
-        body, upload = body_of(message)
+        body, upload = body_of(message, self._address.conversation)
         if message.position == 0 and self._has_placeholder:
             with suppress(MessageGone):
                 await self._call("PATCH", _ORIGINAL, body, upload)
@@ -86,7 +87,7 @@ class DiscordReply:
         if not message_id.startswith(_FILE_ID):
             if message.final or fits(message.text):
                 message = replace(message, options=message.sent_with)
-                await self._call("PATCH", message_id, *body_of(message))
+                await self._call("PATCH", message_id, *body_of(message, self._address.conversation))
         elif message.final:
             try:
                 await self._attach(message, f"reply-{message_id.removeprefix(_FILE_ID)}.md")
@@ -161,7 +162,7 @@ class DiscordOutreach:
         self._bot_token = bot_token
 
     async def send(self, message: Outgoing) -> str:
-        body, upload = body_of(message)
+        body, upload = body_of(message, self._address.conversation)
         if message.tag:  # For a few minutes, Discord answers a repeat with the first copy.
             digest = hashlib.sha256(f"{self._address.conversation} {message.tag}".encode())
             body |= {"nonce": digest.hexdigest()[:_NONCE_CHARS], "enforce_nonce": True}
@@ -174,7 +175,9 @@ class DiscordOutreach:
 
     async def edit(self, message_id: str, message: Outgoing) -> None:
         message = replace(message, options=message.sent_with)
-        await self._call("PATCH", ["messages", message_id], *body_of(message))
+        await self._call(
+            "PATCH", ["messages", message_id], *body_of(message, self._address.conversation)
+        )
 
     async def delete(self, message_id: str) -> None:
         with suppress(MessageGone):

@@ -1,11 +1,12 @@
 """Reads a Discord command: a slash command, one from a message's or a user's menu, or a tap."""
 
 import json
+import re
 import time
 from collections.abc import Iterator
 from dataclasses import replace
 
-from driplet.channels.discord_bodies import EPHEMERAL, STOP_ID
+from driplet.channels.discord_bodies import EPHEMERAL, OWNER_MARK, STOP_ID
 from driplet.channels.inbound import Json, as_tap, attachment, with_content
 from driplet.chat.attachment import Attachment
 from driplet.chat.buttons import ID_PREFIX
@@ -13,6 +14,19 @@ from driplet.chat.incoming import Message
 from driplet.chat.wording import lines, note
 
 _STRING_OPTION, _ATTACHMENT_OPTION = 3, 11
+
+
+def is_shared(item: Json) -> bool:
+    """A server's channel, or a group's direct messages."""
+    return bool(item["guild_id"]) or item["channel"]["type"].integer == 3
+
+
+def button_in(item: Json) -> tuple[str, str]:
+    """The id of the button that was pressed, and the asker that it names, if any."""
+    custom_id = item["data"]["custom_id"].id
+    button, _, owner = custom_id.partition(OWNER_MARK)
+    is_marked = button.startswith((ID_PREFIX, STOP_ID)) and re.fullmatch("[0-9]{1,20}", owner)
+    return (button, owner) if is_marked else (custom_id, "")
 
 
 def _bare_message(item: Json, user: Json, conversation: str) -> Message | None:
@@ -26,7 +40,7 @@ def _bare_message(item: Json, user: Json, conversation: str) -> Message | None:
         chat=f"discord:interaction/{item['id'].id}",
         sender=user["id"].id,
         sender_name=(item["member"]["nick"] or user["global_name"] or user["username"]).text,
-        in_group=bool(item["guild_id"]) or item["channel"]["type"].integer == 3,
+        in_group=is_shared(item),
         mergeable=False,
         locale=item["locale"].id,
         route={
@@ -64,7 +78,7 @@ def tap_in(item: Json, user: Json, conversation: str) -> Message | None:
         "lasting_rows": json.dumps(own_rows),
     }
     message = replace(message, text=control["label"].text or ", ".join(chosen), route=route)
-    return as_tap(message, custom_id, under["id"].id)
+    return as_tap(message, button_in(item)[0], under["id"].id)
 
 
 def message_in(item: Json, user: Json, conversation: str) -> Message | None:
