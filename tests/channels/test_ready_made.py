@@ -72,9 +72,10 @@ def shown(chat):
 
 
 @virtual
-@pytest.mark.parametrize("name", ["telegram", "whatsapp"])
+@pytest.mark.parametrize("name", ["telegram", "slack", "whatsapp"])
 async def test_a_stream_can_end_with_a_file_and_buttons_that_keep_their_ids(name):
     stage = Stage(name)
+    stage.sim.uploads.url = "http://sim"
     chat, extras = stage.open(), {"files": [File(b"%PDF", "a.pdf")], "buttons": {"pay:7": "Pay"}}
     await stream_text(stage.target(chat), ["Your invoice."], **extras)
     assert [file.data for m in chat.messages for file in m.attachments] == [b"%PDF"]
@@ -100,6 +101,16 @@ async def test_a_reply_streams_in_the_way_that_the_chat_allows(name, group, prev
     assert " ".join(shown(chat)) == TEXT
     assert {call.kind for call in chat.calls} - {"typing", "send"} == preview
     assert not [call for call in stage.sim.calls if call.refusal]
+
+
+@virtual
+@pytest.mark.parametrize(("named", "strategy"), [(True, "native"), (False, "edit")])
+async def test_a_slack_channel_streams_natively_to_a_named_person(named, strategy):
+    stage = Stage("slack")
+    chat = stage.open(group=True)
+    asker = {key: chat.posts[0][key] for key in ("user", "team") if named}
+    result = await stream_text(stage.target(chat, thread=chat.thread_ts, **asker), slowly())
+    assert (shown(chat), result.strategy, chat.streaming) == ([TEXT], strategy, [])
 
 
 @virtual

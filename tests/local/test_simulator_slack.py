@@ -138,10 +138,9 @@ async def test_a_stream_has_slacks_errors_and_closes_by_itself():
 async def test_the_stop_button_halts_streams_and_stays_until_the_app_takes_it_away():
     world = World()
     chat, start = in_thread(world)
-    ts = (await world.slack("chat.startStream", **start, markdown_text="a")).json()["ts"]
     assert chat.press_stop() is None
+    ts = (await world.slack("chat.startStream", **start, markdown_text="a")).json()["ts"]
     session = {"channel_id": chat.id, "thread_ts": chat.thread_ts}
-    await world.slack("agents.sessions.setStatus", **session, status="processing")
     assert json.loads(chat.press_stop().body)["event"]["streaming_message_ts"] == [ts]
     assert await error_of(world, "chat.stopStream", channel=chat.id, ts=ts) == "stopped_by_user"
     assert chat.can_stop

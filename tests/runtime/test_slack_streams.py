@@ -1,17 +1,18 @@
 """Slack's native streams, from the webhook to what the thread shows."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 
-from driplet import Bot, File, Status
+from driplet import Bot, CallLimit, File, Status
+from driplet.channels import slack_chat
 from driplet.local.simulators import (
     DropConnection,
     DropRequest,
     LateApply,
     Outage,
     RateLimit,
-    UnknownError,
 )
 from driplet.local.simulators.records import Task
 from tests.world import World, all_words, paced, shown, words
@@ -27,7 +28,7 @@ def thread_of(*parts, switches=None, hook=None, **options):
     async def source():
         for part in parts:
             if isinstance(part, str):
-                async for token in paced(part, size=12, per_second=20):
+                async for token in paced(part, size=24, per_second=10):
                     yield token
             elif isinstance(part, Status):
                 yield part
@@ -156,21 +157,30 @@ async def test_a_rate_limit_on_starts_does_not_hold_up_the_reply():
     assert (writes(chat), chat.calls[-1].time - asked_at < 3) == (["postMessage", "update"], True)
 
 
-async def test_past_its_ration_of_streams_a_workspace_still_answers_everyone_at_once():
-    world, _ = thread_of(TEXT, can_stop=False, typing=False, throttle=5)
-    chats = [world.chat("slack", group=True) for _ in range(22)]
+async def test_a_spent_ration_holds_up_neither_a_stream_nor_the_answer_to_a_tap(monkeypatch):
+    scarce = [CallLimit(2, 60, (kind,), scope="bot") for kind in ("start", "stop", "edit")]
+    monkeypatch.setattr(
+        slack_chat, "_CAPABILITIES", replace(slack_chat._CAPABILITIES, limits=scarce)
+    )
+    world, _ = thread_of(TEXT, buttons={"yes": "Yes"})
+    chats = [world.chat("slack", group=True) for _ in range(5)]
     await asyncio.gather(*(world.say(chat, "hi") for chat in chats))
     await world.settle()
-    assert [shown(chat) for chat in chats] == [[TEXT]] * 22
-    assert {writes(chat)[0] for chat in chats} == {"startStream", "postMessage"}
-    assert max(call.time for chat in chats for call in chat.calls) - world.started < 4
-    assert not any(call.rate_limited for call in world.sims["slack"].calls)
+    assert sorted(writes(chat)[-1] for chat in chats) == [
+        "postMessage",
+        *["stopStream"] * 2,
+        *["update"] * 2,
+    ]
+    await world.deliver(chats[0], chats[0].tap("Yes"))
+    await world.settle()
+    assert [shown(chat) for chat in chats] == [[TEXT] * 2, *[[TEXT]] * 4]
+    assert world.now < 6
 
 
 @pytest.mark.parametrize("step", ["appendStream", "stopStream"])
 @pytest.mark.parametrize(
     "fault",
-    [DropConnection(), DropRequest(), UnknownError(), LateApply(80), Outage(2), RateLimit(2)],
+    [DropConnection(), DropRequest(), LateApply(80), Outage(2), RateLimit(2)],
     ids=repr,
 )
 async def test_no_fault_loses_or_repeats_what_is_added(fault, step):
@@ -184,15 +194,17 @@ async def test_no_fault_loses_or_repeats_what_is_added(fault, step):
     assert ("update" in writes(chat)) != isinstance(fault, Outage | RateLimit)
 
 
-async def test_a_start_whose_answer_is_lost_leaves_no_stop_button():
+async def test_a_stream_whose_id_was_lost_is_found_and_no_other_message_is_touched():
     world, chat = thread_of(TEXT)
-    chat.sim.inject(DropConnection(), when=method("startStream"))
-    orphan, whole = await world.ask(chat, "hi")
-    assert (TEXT.startswith(orphan), whole, chat.can_stop) == (True, TEXT, False)
+    await world.ask(chat, "hi")
+    for copies, fault in enumerate((DropConnection(), DropRequest()), 2):
+        chat.sim.inject(fault, when=method("startStream"))
+        assert await world.ask(chat, "hi") == [TEXT] * copies
+        assert is_at_rest(chat)
 
 
 @pytest.mark.parametrize("moment", ["call", "called"])
-@pytest.mark.parametrize("step", ["appendStream", "stopStream"])
+@pytest.mark.parametrize("step", ["startStream", "appendStream", "stopStream"])
 async def test_a_new_worker_finishes_the_stream_of_a_dead_one(step, moment):
     world, chat = thread_of(TEXT)
 

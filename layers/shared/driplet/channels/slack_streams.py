@@ -1,6 +1,8 @@
 """A Slack thread, where a reply can be a native stream with task cards and a stop button."""
 
 import asyncio
+import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +16,7 @@ from driplet.chat.target import Capabilities, NativeStream, Outgoing
 # Slack states neither limit. Streams are reported to end at about 11,000 bytes, task cards
 # included, and after about five minutes.
 _STREAM = NativeStream("slack_markdown", max_bytes=9000, seconds=270, throttle=0.25)
+_TIDYING_SECONDS = 5.0
 _MAX_TITLE_LENGTH = 120
 _MAX_OPEN_CARDS = 10
 _SENTENCE_ENDS = (*".!?:…。！？",)
@@ -41,6 +44,7 @@ class SlackThread(SlackChat):
     def __init__(self, api: SlackApi, address: Address) -> None:
         super().__init__(api, address)
         user, team = address.route.get("user"), address.route.get("team")
+        self._bot = address.route.get("bot")
         self._recipient = {"recipient_user_id": user or None, "recipient_team_id": team or None}
         # Outside a direct chat, Slack streams only to a named person.
         if (user and team) or not address.in_group:
@@ -59,8 +63,11 @@ class SlackThread(SlackChat):
             await self._set_status("")
 
     async def ping(self) -> None:
-        """Follows a call whose outcome is unknown, which may have left a stop button behind."""
+        """Follows a send of unknown outcome, which may have left a stream and its stop button."""
         await super().ping()
+        with suppress(SendError, TimeoutError):
+            async with asyncio.timeout(_TIDYING_SECONDS):
+                await self._delete_lost_stream()
         await self._set_session("active")
 
     async def start_stream(self, message: Outgoing) -> str:
@@ -93,6 +100,18 @@ class SlackThread(SlackChat):
         blocks = [buttons_block(message.buttons)] if message and message.buttons else None
         fields = {"chunks": chunks or None, "blocks": blocks, "session_status": "active"}
         await self._continue("chat.stopStream", message_id, fields)
+
+    async def _delete_lost_stream(self) -> None:
+        """It would be the bot's newest message. Slack refuses to stop one that is no stream."""
+        if not self._bot:  # In a bot of someone's own, other code may be streaming here too.
+            return
+        since = f"{time.time() - _STREAM.seconds:.0f}"
+        query = {"channel": self._channel, "ts": self._thread or "", "oldest": since}
+        posts = (await self._api.get("conversations.replies", query))["messages"]
+        own = [post["ts"].id for post in posts if post["user"].id == self._bot]
+        if own and own[-1] not in self._cards:
+            await self._api.call("chat.stopStream", {"channel": self._channel, "ts": own[-1]})
+            await self.delete(own[-1])
 
     async def _continue(self, method: str, message_id: str, fields: dict[str, Any]) -> None:
         try:

@@ -37,6 +37,8 @@ class SlackStreams(SlackMessages):
         chat.streams[ts := self.new_ts()] = stream
         chat.layouts[ts] = {"blocks": stream.blocks}
         chat.post(call, replace(message, reply_to=thread), ts)
+        if "assistant:write" not in self.missing_scopes:  # An agent's stream opens its session.
+            chat.set_session("processing")
         return {"channel": chat.id, "ts": ts}
 
     def continue_stream(self, call: Call) -> Json:
