@@ -37,6 +37,8 @@ from driplet.delivery.writer import Writer
 from driplet.text import Document
 
 _IDLE, _AT_ONCE = Wait(math.inf), Wait(0.0)
+# Used buttons stay if removing them would hold up the answer to the tap for longer.
+_LONGEST_WAIT_TO_TIDY = 2.0
 
 
 class Delivery:
@@ -231,7 +233,11 @@ class Delivery:
         return replace(self.writer.final_review(reply, rest), last=True)
 
     def _work_on_outbox(self, now: float, ledger: Ledger) -> Action:
-        if (wait := self.outbox_wait(now, ledger)) > 0:
+        wait = self.outbox_wait(now, ledger)
+        if wait > _LONGEST_WAIT_TO_TIDY and self.progress.outbox[0].removes_buttons:
+            self._delivered(self.writer.piece_slot(self._attempts), None)
+            return _AT_ONCE
+        if wait > 0:
             return Wait(wait)
         call = self.writer.piece_call(self._attempts)
         if self.writer.changes_nothing(call):
