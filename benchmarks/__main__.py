@@ -22,13 +22,14 @@ from benchmarks.scenarios import SCENARIOS
 from benchmarks.slack_race import slack
 from benchmarks.start import start
 from benchmarks.virtual import load, pacing, trips
+from benchmarks.web_queue import queue
 from benchmarks.wide import channels, history, library, tools, web
 
 SECTIONS = {
     section.__name__: section
     for section in (
         *(race, slack, pacing, delay, trips, webhook, stop, memory, cold, cost),
-        *(channels, web, library, start, readers, tools, history, load, crowd),
+        *(channels, web, queue, library, start, readers, tools, history, load, crowd),
     )
 }
 

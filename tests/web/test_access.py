@@ -45,6 +45,8 @@ async def test_every_route_needs_a_valid_token(headers, cause):
         await http.post("/chat", json=HELLO, headers=headers),
         await http.get(f"{REPLY}/events", headers=headers),
         await http.post(f"{REPLY}/stop", headers=headers),
+        await http.get("/chat/history", headers=headers),
+        await http.get("/chat/files/main/" + "0" * 32, headers=headers),
     ):
         assert answer.status_code == 401
         assert cause in answer.json()["error"]
@@ -129,6 +131,9 @@ async def test_cors_allows_only_listed_origins(origin, allowed):
         ({"json": {"text": " \n"}}, 400, '"text"'),
         ({"json": {"text": 5}}, 400, '"text"'),
         ({"json": {"text": "hi", "conversation": "a:b"}}, 400, '"conversation"'),
+        ({"json": {"text": "hi", "id": "a/b"}}, 400, '"id"'),
+        ({"json": {"text": "hi", "wait": "no"}}, 400, '"wait"'),
+        ({"json": {"button": "book:tue"}}, 400, '"button"'),
         ({"json": {"text": "a" * (MAX_TEXT_CHARS + 1)}}, 413, "8000 characters"),
         ({"json": {"text": "a" * 1_000_000}}, 413, "8000 characters"),
     ],
@@ -150,8 +155,15 @@ async def test_the_longest_message_reaches_the_model_in_any_script():
 async def test_the_daily_cap_holds_on_the_web():
     chat = ChatFunction(world := web_world(script=brief, MAX_TURNS_PER_USER="1"))
     assert (await chat.ask("one")).text == "Hi."
-    assert (await chat.ask("two")).text == world.bot.texts.user_cap
+    for text in ("two", "three"):
+        assert (await chat.ask(text)).text == world.bot.texts.user_cap
     assert len(world.model.requests) == 1
+
+
+async def test_a_user_who_is_not_allowed_is_told_so():
+    http = ChatFunction(world := web_world(ALLOWED_USERS="web:bob")).http
+    assert (await http.post("/chat", json=HELLO, headers=bearer())).status_code == 403
+    assert not world.store_calls
 
 
 async def test_a_full_conversation_refuses_more(monkeypatch):

@@ -147,3 +147,14 @@ def test_a_guest_keeps_a_chat_until_someone_signs_in(tab, shop):
     for shop.user in (new_user(), None):
         tab.page.evaluate("chat.refresh()")
         tab.shows([], [])
+
+
+def test_a_guest_whose_token_is_refused_becomes_a_new_one_and_is_answered(tab, shop):
+    shop.user = None
+    tab.visit(guests=True).ask("One.")
+    tab.page.evaluate("""() => {
+      const key = localStorage.key(0);
+      localStorage[key] = localStorage[key].replace(/\\.[\\w-]+"$/, '.wrong"');
+      return chat.send("Two.");
+    }""")
+    tab.shows(["Two."], ["Two."])

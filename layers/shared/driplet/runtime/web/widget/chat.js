@@ -67,11 +67,13 @@ export class Chat {
     const check = this.#checks.then(async () => {
       const typedBefore = [...this.#unchecked];
       try {
-        if (refused) this.#identity.forgetGuest(refused);
+        // A guest whose token has run out is still the same person, and loses nothing typed.
+        const isSamePerson = this.#identity.isGuest(refused);
+        if (isSamePerson) this.#identity.forgetGuest();
         const who = await this.#identity.check({ mayBecomeGuest });
         if (this.#listening.signal.aborted) return;
         if (who.user === this.#conversation.who.user) this.#conversation.who = who;
-        else this.#switchTo(who);
+        else this.#switchTo(who, isSamePerson);
       } finally {
         for (const typed of typedBefore) this.#unchecked.delete(typed);
       }
@@ -96,10 +98,10 @@ export class Chat {
     this.#conversation.draft.value = this.composer.text;
   }
 
-  #switchTo(who) {
+  #switchTo(who, isSamePerson) {
     const old = this.#conversation;
-    const moves = (typed) => !old.who.user || this.#unchecked.has(typed);
-    const turns = old.log.remove((turn) => turn.state !== "ended" && moves(turn));
+    const moves = (typed) => isSamePerson || !old.who.user || this.#unchecked.has(typed);
+    const turns = old.log.remove((turn) => !turn.id && turn.state !== "ended" && moves(turn));
     const draft = moves(this.composer) ? this.composer.text : "";
     if (draft) old.draft.value = null;
     this.#open(who, turns);

@@ -24,7 +24,6 @@ export class Conversation {
   #isFollowing = false;
   #wake = () => {};
 
-  // `chat` has `identify`, `changed`, `announce` and `giveBack`.
   constructor(who, options, chat) {
     this.who = who;
     this.#options = options;

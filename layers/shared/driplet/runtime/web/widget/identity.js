@@ -32,9 +32,12 @@ export class Identity {
     return this.#currentGuest() ?? SIGNED_OUT;
   }
 
-  // With `token`, only if that is the guest's.
-  forgetGuest(token = this.#guest.value) {
-    if (token === this.#guest.value) this.#guest.value = null;
+  isGuest(token) {
+    return token === this.#guest.value;
+  }
+
+  forgetGuest() {
+    this.#guest.value = null;
   }
 
   #currentGuest() {

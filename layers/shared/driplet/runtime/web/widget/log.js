@@ -12,7 +12,7 @@ export class Log {
     this.#top = {
       earlier: button("quiet earlier", labels.earlier, showEarlier),
       greeting: make("p", { className: "greeting", dir: "auto" }, [greeting ?? ""]),
-      loading: make("p", { className: "note", hidden: true }, [labels.reconnecting]),
+      loading: make("p", { className: "note", dir: "auto", hidden: true }, [labels.reconnecting]),
     };
     this.#content = make("div", { className: "turns" }, [...Object.values(this.#top), this.#list]);
     // It is not live, or a screen reader would speak every token.

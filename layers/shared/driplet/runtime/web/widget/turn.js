@@ -33,7 +33,7 @@ export class Turn {
       asked: make("div", { className: "asked", dir: "auto" }),
       bot: speaker(page.labels.bot),
       reply: make("div", { className: "reply" }),
-      note: make("p", { className: "note" }),
+      note: make("p", { className: "note", dir: "auto" }),
       problem: make("p", { className: "problem", dir: "auto" }),
       retry: button("quiet retry", page.labels.retry, () => page.retry(this)),
     };
