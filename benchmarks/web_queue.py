@@ -74,7 +74,7 @@ async def _leaves(page: Page) -> None:
 READERS = {
     "holds every request open": _waits,
     "joins each in turn, as the widget does": _joins_in_turn,
-    "comes back once a worker has taken over": partial(_joins_in_turn, away_seconds=20),
+    "does so after 20 s away": partial(_joins_in_turn, away_seconds=20),
     "closes the page": _leaves,
 }
 

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from driplet.runtime.broadcast import DEAD_SECONDS
 from tests.web.site import ChatFunction, web_world
 from tests.world import paced
 
@@ -44,3 +45,12 @@ async def test_a_queued_message_that_nobody_joins_is_answered_by_the_worker():
         await chat.send(text, wait=False)
     await world.settle()
     assert [turn.lines[-1].text for turn in await world.transcript()] == ["one", "two", "three"]
+
+
+async def test_the_worker_leaves_a_queued_message_to_a_page_that_is_about_to_join_it():
+    chat = ChatFunction(world := web_world(script=echo))
+    first, second = await chat.send("one"), await chat.ask("second", wait=False)
+    await first
+    await asyncio.sleep(DEAD_SECONDS + 0.5 - world.now)
+    assert world.workers
+    assert (await (await chat.join(second.id))).bubbles == ["", "se", "seco", "second"]

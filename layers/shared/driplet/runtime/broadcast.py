@@ -14,6 +14,9 @@ _SAVE_SECONDS = 0.5
 # A running reply writes a batch at least this often, so one that stops writing has died.
 _HEARTBEAT_SECONDS = 5.0
 DEAD_SECONDS = 20.0
+# A page that has queued a message joins it this soon after the reply before it. Its own instance
+# gives it each token at once, and at half the cost of a worker whose frames it has to follow.
+_REJOIN_SECONDS = 1.0
 
 
 class Broadcast:
@@ -24,7 +27,7 @@ class Broadcast:
         key: str,
         *,
         has_hooks: bool,
-        reader: Callable[[Frame], None] = lambda frame: None,
+        reader: Callable[[Frame], None] | None = None,
     ) -> None:
         self.key = key
         self.log = FrameLog(services.table, conversation, key)
@@ -54,6 +57,9 @@ class Broadcast:
     async def take_over(self) -> bool:
         """Go on after the frames of an instance that has died or left. False if it is alive."""
         latest = await self.log.latest()
+        if latest and latest.left_entry and self._reader is None:
+            await asyncio.sleep(_REJOIN_SECONDS)
+            latest = await self.log.latest()
         if latest and not latest.left_entry and self._clock() - latest.written_at <= DEAD_SECONDS:
             return False
         batches = await self.log.read()
@@ -64,7 +70,8 @@ class Broadcast:
         self._number = batches[-1].number + 1 if batches else 0
         if not await self.begin():
             return False
-        self._reader(snapshot_of(shown))
+        if self._reader:
+            self._reader(snapshot_of(shown))
         return True
 
     async def leave(self, entry: str) -> None:
@@ -90,7 +97,8 @@ class Broadcast:
             await asyncio.shield(self._saving)
 
     def _publish(self, frame: Frame) -> None:
-        self._reader(frame)
+        if self._reader:
+            self._reader(frame)
         self._unsaved.append(frame)
 
     async def _keep_saving(self) -> None:
