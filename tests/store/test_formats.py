@@ -145,3 +145,27 @@ def test_every_field_of_every_record_is_stored():
         blank = object.__new__(kind)
         vars(blank).update({field.name: () for field in fields(kind)})
         assert RECORD.write(blank).keys() == {"is", *(field.name for field in fields(kind))}
+
+
+@pytest.mark.looptime
+@pytest.mark.parametrize("fixture", ["format_1.jsonl", "format_2_crashed.jsonl"])
+async def test_each_discord_asker_goes_on_from_the_channels_history_until_reset(fixture):
+    world = World(script=lambda request: paced("New"), epoch=1_798_000_010)
+    chat = world.chat("discord", group=True)
+    channel, old = f"discord:{chat.id}", {"format_1.jsonl": "telegram:1"}.get(fixture, "")
+    for line in Path(__file__).with_name(fixture).read_text().splitlines():
+        item = json.loads(line, object_hook=with_bytes)
+        if item["pk"]["S"].startswith(old) and item["sk"]["S"].startswith("history#"):
+            dynamodb().put_item(TableName=world.table_name, Item=item | {"pk": {"S": channel}})
+    stored = [line.text for each in await world.transcript(channel) for line in each.lines]
+
+    async def prompt_of(sender):
+        await world.ask(chat, f"from {sender}", sender=sender)
+        return " | ".join(m["content"] for m in world.model.requests[-1].body["messages"])
+
+    assert stored and stored[-1] in await prompt_of("Ann")
+    assert stored[-1] in (bobs := await prompt_of("Bob")) and "from Ann" not in bobs
+    assert stored[-1] in (anns := await prompt_of("Ann")) and anns.count("from Ann") == 2
+    await world.ask(chat, "/reset", sender="Ann")
+    assert stored[-1] not in await prompt_of("Ann")
+    assert await world.transcript(channel) == []

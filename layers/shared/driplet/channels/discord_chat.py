@@ -154,7 +154,11 @@ class DiscordReply:
 class DiscordOutreach:
     """Messages that no interaction asked for, which only the bot's own token can send."""
 
-    capabilities = _CAPABILITIES
+    # Calls with an interaction's token do not count toward the bot's limit.
+    capabilities = replace(
+        _CAPABILITIES,
+        limits=(*_CAPABILITIES.limits, CallLimit(50, 1, ("send", "edit", "delete"), scope="bot")),
+    )
 
     def __init__(self, api: DiscordApi, address: Address, bot_token: str) -> None:
         self._api = api

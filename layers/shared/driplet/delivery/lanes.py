@@ -71,17 +71,17 @@ class LaneView:
         names = (name for name in _names(limit, shard, len(self.shards)) if name not in taken)
         return min(names, key=lambda name: (max(now, stored.get(name, now)), random.random()))
 
-    def fair_interval(self, limit: CallLimit, now: float, others_live: float) -> float:
+    def fair_interval(self, limit: CallLimit, now: float, others_live: int) -> float:
         """As a window fills, the live messages come to share it evenly."""
         times = [time for shard in self.seen for time in self._times(shard, limit)]
         share_busy = sum(time > now for time in times) / max(1, len(times))
         return share_busy * (others_live + 1) * limit.seconds / limit.calls
 
-    def count_holds(self, limit: CallLimit, now: float, own: int) -> float:
-        """The lanes that other turns hold, judged by the shards that were seen."""
+    def count_holds(self, limit: CallLimit, now: float, own: int) -> int:
+        """The lanes that other turns hold in the shards that were seen."""
         times = (time for shard in self.seen for time in self._times(shard, limit))
         held = sum(time > now + turnaround(limit) + _MARGIN for time in times)
-        return max(0, held - own) * len(self.shards) / max(1, len(self.seen))
+        return max(0, held - own)
 
     def _times(self, shard: int, limit: CallLimit) -> list[float]:
         stored, names = self.seen.get(shard, {}), _names(limit, shard, len(self.shards))

@@ -16,6 +16,7 @@ from driplet.chat.incoming import Event, Handover, Outreach, UnknownConversation
 from driplet.chat.target import Capabilities, Outgoing, StreamTarget
 from driplet.delivery.budget import InMemoryLedgerStore, LedgerStore, StoreUnavailable
 from driplet.delivery.racing import first_of
+from driplet.runtime.bot_rates import with_set_rate
 from driplet.runtime.broadcast import DEAD_SECONDS, Broadcast
 from driplet.runtime.merging import MAX_MERGED, merged, next_turn, quiet_seconds
 from driplet.runtime.services import TIMER, Services
@@ -192,6 +193,8 @@ class Runner:
             target, ledger = _Nowhere(), InMemoryLedgerStore()
         elif broadcast is None:
             target = services.channel(address.channel).target(address)
+            limits = with_set_rate(target.capabilities.limits, address.channel, services.settings)
+            vars(target).update(capabilities=replace(target.capabilities, limits=limits))
             account, behind = target.capabilities.account, len(lease.entries) - len(waiting)
             ledger = TableLedgerStore(services.table, address.chat, account, behind)
         else:

@@ -14,10 +14,14 @@ NUMBERS = {
     # With 0, the account's concurrency decides.
     "MAX_REPLIES_AT_ONCE": 0,
     "HISTORY_DAYS": 90,
+    "TELEGRAM_MESSAGES_PER_SECOND": 30,
+    "WHATSAPP_MESSAGES_PER_SECOND": 80,
     "PAUSE_MINUTES": 60,
     "WEB_GUEST_TURNS_PER_DAY": 0,
     "WEB_GUEST_TURNS_PER_ADDRESS": 30,
 }
+# The most messages a second that any platform grants.
+_HIGHEST_RATE = 1000
 
 
 class SettingError(Exception):
@@ -54,6 +58,8 @@ class Settings(Mapping[str, str]):
         text = self.get(name, str(NUMBERS[name]))
         if not re.fullmatch(r"[0-9]{1,12}", text):
             raise SettingError(f"{name} must be a whole number in plain digits, not {text!r}")
+        if name.endswith("_PER_SECOND") and not 1 <= int(text) <= _HIGHEST_RATE:
+            raise SettingError(f"{name} must be from 1 to {_HIGHEST_RATE}, not {text}")
         return int(text)
 
     def items_of(self, name: str) -> list[str]:

@@ -47,11 +47,12 @@ class Transcripts:
         parts = [self._newest_first(name, since, before) for name in names]
         # Both are begun at once, so that the second adds no round trip.
         newest = await asyncio.gather(*(anext(part, None) for part in parts))
-        for first, rest in zip(newest, parts, strict=True):
-            if first is not None:
-                yield first
-                async for exchange in rest:
-                    yield exchange
+        heads = {part: first for part, first in zip(parts, newest, strict=True) if first}
+        while heads:
+            part = max(heads, key=lambda each: heads[each].key)
+            yield heads.pop(part)
+            if following := await anext(part, None):
+                heads[part] = following
 
     async def _newest_first(
         self, conversation: str, since: str, before: str

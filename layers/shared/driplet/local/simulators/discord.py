@@ -17,7 +17,7 @@ from .discord_chat import APPLICATION_ID, DiscordChat, Interaction, snowflake
 from .discord_forms import BLANK, read_message
 from .discord_text import failure, invalid_form
 from .faults import ExpiredToken
-from .limits import FixedWindow, whole_seconds
+from .limits import FixedWindow, SlidingWindow, whole_seconds
 from .records import Json, Kind, Message, Refusal
 
 BOT_TOKEN = "simulated-discord-bot-token"
@@ -246,7 +246,7 @@ class DiscordSimulator(DiscordApplication):
         if target and not old:
             raise failure(*_UNKNOWN_MESSAGE)
         window = self.meter(chat, FixedWindow, self.calls_per_window, 5)
-        self.spend(call, window)
+        self.spend(call, window, self.meter("bot token", SlidingWindow, 50, 1))
         headers = self._rate_headers(window.left, window.ends - call.time)
         if new is None:
             chat.delete(str(target))
