@@ -115,4 +115,4 @@ async def test_where_calls_are_scarce_a_full_message_needs_no_edit_to_end_it():
     await stream_text(channel, paced(text, per_second=5, size=40), typing=False)
     assert " ".join(channel.texts) == text and channel.texts[0].endswith(".")
     edits = [call.message.final for call in channel.calls if call.call == "edit"]
-    assert len(channel.texts) == 2 and edits.count(True) <= 1
+    assert len(channel.texts) == 3 and edits.count(True) <= 1

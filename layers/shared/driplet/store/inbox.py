@@ -23,14 +23,16 @@ MESSAGES = "message#"
 MESSAGE_LIFETIME = 9 * DAY
 MAX_WAITING = 1000
 BACKLOG, MAX_LISTED = "backlog#", 32
+# A web page shows every waiting message, so there the head lists them all.
+_MAX_ON_A_PAGE = 200
 _MAX_STOPS = 50
 # Longer than a reply stays in the outbox.
 _REPORT_LIFETIME = 2 * DAY
 
 
 class InboxFull(Exception):
-    def __init__(self, oldest_entry: str) -> None:
-        super().__init__(f"{MAX_WAITING} messages are already waiting in this conversation")
+    def __init__(self, oldest_entry: str, most: int) -> None:
+        super().__init__(f"{most} messages are already waiting in this conversation")
         self.oldest_entry = oldest_entry
 
 
@@ -210,6 +212,8 @@ class Inbox:
         return await asyncio.gather(*map(self._table.get, keys))
 
     async def _enlist(self, conversation: str, entry: str) -> None:
+        is_web = conversation.startswith("web:")
+        most = min(_MAX_ON_A_PAGE, MAX_WAITING) if is_web else MAX_WAITING
         try:
             await self._table.update(
                 head_key(conversation),
@@ -220,12 +224,12 @@ class Inbox:
                 read_back=False,
                 entries={entry},
                 entry=entry,
-                most=min(MAX_LISTED, MAX_WAITING),
+                most=most if is_web else MAX_LISTED,
             )
         except ConditionFailed as failed:
             listed = waiting_entries(failed.item)
-            if len(listed) + backlog_of(failed.item) >= MAX_WAITING:
-                raise InboxFull(min(listed, default=entry)) from None
+            if len(listed) + backlog_of(failed.item) >= most:
+                raise InboxFull(min(listed, default=entry), most) from None
             await self._add_to_backlog(conversation, entry)
 
     async def _add_to_backlog(self, conversation: str, entry: str) -> None:
