@@ -115,6 +115,7 @@ class Context:
         template: Mapping[str, Any] | None = None,
         format: Literal["markdown", "plain"] = "markdown",
         send_options: Mapping[str, Any] | None = None,
+        as_staff: bool = False,
     ) -> None:
         """Like `reply`, to another conversation. It returns once the message is in line there."""
         options = StreamOptions(
@@ -126,15 +127,26 @@ class Context:
         )
         check_storable(options)
         key, text = checked_conversation(conversation), checked_text(text)
-        await self._turn.starter.send(key, text, options.extras)
+        await self._turn.starter.send(key, text, options.extras, bool(as_staff))
 
-    async def later(self, job: str, seconds: float, data: Any = None) -> None:
-        """Run the `@bot.job` of this name in this conversation, with `data` as `ctx.data`."""
+    async def later(
+        self, job: str, seconds: float, data: Any = None, *, conversation: str | None = None
+    ) -> None:
+        """Run the `@bot.job` of this name, with `data` as `ctx.data`. By default, in this chat."""
         if job not in self.bot.jobs:
             raise UnknownJob(job, self.bot.jobs)
-        await self._turn.starter.later(
-            job, checked_seconds("the wait", seconds), checked_data(data)
+        key = (
+            self.message.conversation
+            if conversation is None
+            else checked_conversation(conversation)
         )
+        seconds = checked_seconds("the wait", seconds)
+        await self._turn.starter.later(key, job, seconds, checked_data(data))
+
+    @property
+    def paused(self) -> bool:
+        """Whether a person has the conversation, so that this turn's replies are not sent."""
+        return self._turn.paused
 
     async def pause(self, seconds: float | None = None) -> None:
         """After this turn, keep silent while a person answers. The default is PAUSE_MINUTES."""

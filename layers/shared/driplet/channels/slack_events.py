@@ -35,6 +35,7 @@ def message_in(envelope: Json) -> Message | None:
         sender_name=name_in(event["user_profile"]),
         text=readable(event["text"].text, bot),
         route=_route(channel, thread, bot, user, (event["user_team"] or event["team"]).id or team),
+        room_route=_route(channel, "", bot, "", team) if thread else None,
         raw=event.value,
     )
     files, details = list(map(_file, event["files"])), lines(_shared(event, bot))

@@ -74,6 +74,8 @@ class Message:
     album: str = ""
     # False for a group's picture that is for the bot only if another of its album is.
     addressed: bool = True
+    # For a thread or a member's own conversation: the route to `chat` itself.
+    room_route: Mapping[str, Any] | None = field(default=None, repr=False)
     # For a tap: the button's id, and the message that it is under, where the platform says.
     button: str = field(default="", repr=False)
     button_message_id: str = ""
@@ -177,6 +179,8 @@ class Outreach:
     extras: Extras = field(default_factory=Extras, repr=False)
     # Whose turn set the timer. Empty for whoever last wrote.
     sender: str = ""
+    # A person wrote the text, so it goes out in a pause, and pauses the bot as their reply does.
+    as_staff: bool = False
     # Looked up when its turn begins, since a route can change while a timer runs.
     contact: Contact | None = None
 

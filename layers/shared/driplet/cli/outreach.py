@@ -29,6 +29,9 @@ def send(
     template: Annotated[
         str | None, typer.Option(help="Sent in its place past the 24 hours, as JSON.")
     ] = None,
+    as_staff: Annotated[
+        bool, typer.Option("--as-staff", help="As a person: it pauses the bot, and passes a pause.")
+    ] = False,
     delay: Annotated[float, typer.Option(help="Seconds to wait, up to 30 days.")] = 0,
     id: Annotated[str | None, typer.Option(help="With the same id, a repeat does nothing.")] = None,
     stack: StackName = None,
@@ -41,7 +44,7 @@ def send(
 
     if (text is None) == (job is None):
         raise typer.BadParameter("give either a text or --job")
-    given = {"text": text, "job": job, "id": id}
+    given = {"text": text, "job": job, "id": id, "as_staff": as_staff or None}
     given |= {"data": _json("--data", data), "template": _json("--template", template)}
     fields = {name: value for name, value in given.items() if value is not None}
     try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -71,7 +71,7 @@ def _readable(exchange: Exchange) -> Iterator[str]:
     tokens += f" {usage.output_tokens} out"
     yield f"{heading}  {exchange.outcome}{tokens if usage.input_tokens else ''}"
     for line in exchange.lines:
-        use, text = line.tool_use, (line if line.role == "staff" else in_words(line)).text
+        use, text = line.tool_use, in_words(replace(line, role="notice")).text
         if use is not None:
             text = f"{use.tool}({use.arguments}) {'failed:' if line.is_error else '->'} {text}"
         # Indented and escaped, so that no text can pass for another line or drive the terminal.

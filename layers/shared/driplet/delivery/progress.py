@@ -223,6 +223,8 @@ class Sent:
     text: str
     document: Document
     verbatim: bool = False
+    buttons: Sequence[Button] = ()
+    template: Mapping[str, Any] | None = None
 
 
 @dataclass
@@ -234,10 +236,13 @@ class ReplyProgress:
     revision: int = 0
     ending: Ending | None = None
     files: list[FileRef] = field(default_factory=list)
-    # Those that the chat shows, which a numbered list does not count as.
-    buttons: Sequence[Button] = ()
     # Some of it was not sent, because the bot was silenced.
     withheld: bool = False
+
+    @property
+    def buttons(self) -> Sequence[Button]:
+        """Those that the chat shows. A numbered list has none."""
+        return self.sent[-1].buttons if self.sent else ()
 
 
 class Progress:
@@ -363,9 +368,11 @@ class Progress:
             self.lost_files += 1
         elif delivered.text:
             document = piece.document.slice(piece.offset, delivered.end).strip()
-            sent = Sent(message_id, delivered.text, document, piece.verbatim)
+            buttons = piece.buttons if is_through else ()
+            sent = Sent(
+                message_id, delivered.text, document, piece.verbatim, buttons, piece.template
+            )
             reply.sent.append(sent)
-            reply.buttons = piece.buttons if is_through else ()
             if piece.message_id is None:
                 self._count_new(message_id, piece.options)
             if message_id is not None:

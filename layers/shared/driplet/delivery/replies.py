@@ -16,6 +16,9 @@ from driplet.delivery.results import StreamResult
 from driplet.sources.reading import Source
 from driplet.text import Document
 
+# Telegram's limit, and the lowest. With no store, an id has to travel as it is.
+_MAX_BARE_ID_BYTES = 64
+
 
 def origin_of_text(source: object, send_options: Mapping[str, object] | None) -> str:
     """Finished text is known by what it says, wherever in the handler it is sent from."""
@@ -75,6 +78,8 @@ class Replies:
             check_file(file, self._writer.capabilities.files)
         if self._writer.durable:
             check_storable(options)
+        elif any(len(id.encode()) > _MAX_BARE_ID_BYTES for id in options.buttons or ()):
+            raise ValueError(f"outside a bot, a button's id can have {_MAX_BARE_ID_BYTES} bytes")
         if self._writer.outside_window:
             self._require_template(options)
         replay = Replay(self._outlet.names, self._endings, origin, in_stream=in_stream)

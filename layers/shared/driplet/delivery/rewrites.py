@@ -21,7 +21,7 @@ def doubted_texts(progress: Progress) -> tuple[FinalText, ...]:
             sent.document.to_json(),
             progress.sent_with.get(sent.message_id, {}),
             sent.verbatim,
-            reply.buttons if sent is reply.sent[-1] else (),
+            sent.buttons,
         )
         for reply in progress.replies.values()
         for sent in reply.sent

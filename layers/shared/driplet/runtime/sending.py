@@ -18,7 +18,7 @@ from driplet.chat.outreach_checks import (
     checked_seconds,
     checked_text,
 )
-from driplet.delivery.options import StreamOptions
+from driplet.delivery.options import StreamOptions, of_type
 from driplet.runtime.bodies import read_body, refusal
 from driplet.runtime.services import RECHECK_SECONDS, Services
 from driplet.runtime.telemetry import logging_turn
@@ -32,7 +32,7 @@ MAX_PER_MINUTE = 60
 SHORTEST_KEY = 32
 _MAX_ID_CHARS = 200
 _OPTIONS = ("buttons", "template", "format")
-_FIELDS = {"text": ("text", *_OPTIONS), "job": ("job", "data")}
+_FIELDS = {"text": ("text", "as_staff", *_OPTIONS), "job": ("job", "data")}
 
 
 def read_request(fields: object) -> tuple[Outreach, float]:
@@ -48,6 +48,7 @@ def read_request(fields: object) -> tuple[Outreach, float]:
     text, job = checked_text(fields.get("text", "")), fields.get("job", "")
     if not (text.strip() or (isinstance(job, str) and JOB_NAME.fullmatch(job))):
         raise ValueError('"text" is blank' if "text" in fields else '"job" is no job\'s name')
+    of_type(bool)('"as_staff"', as_staff := fields.get("as_staff", False))
     options = StreamOptions().changed({name: fields[name] for name in _OPTIONS if name in fields})
     outreach = Outreach(
         checked_conversation(fields.get("conversation")),
@@ -56,6 +57,7 @@ def read_request(fields: object) -> tuple[Outreach, float]:
         checked_data(fields.get("data")),
         text,
         options.extras,
+        as_staff=as_staff,
     )
     return outreach, checked_seconds('"delay"', fields.get("delay", 0))
 

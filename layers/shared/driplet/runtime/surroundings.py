@@ -144,7 +144,7 @@ class Deployed:
         if entry := await self.lease.insist(partial(services.inbox.release, conversation, key)):
             await services.start_job(conversation, entry, "-early")
 
-    async def send(self, outreach: Outreach) -> None:
+    async def send(self, outreach: Outreach, delay: float) -> None:
         services, contacts, to = self.services, Contacts(self.services.table), outreach.address
         if not await self.lease.insist(partial(contacts.exists, to.conversation)):
             raise UnknownConversation
@@ -156,7 +156,7 @@ class Deployed:
                 check_file(file, target.capabilities.files)
         for file in files:
             await self.lease.insist(partial(services.files.put, to.conversation, file))
-        await self.schedule(outreach, 0)
+        await self.schedule(outreach, delay)
 
     async def delivered(self, outcome: Outcome, *, erased: bool) -> None:
         if self.broadcast is not None:

@@ -42,14 +42,16 @@ EVENT = one_of(
             Message,
             "channel id conversation chat sender text sender_name kind command argument in_group"
             " sent_at quoted mergeable route locale details forwarded_from quoted_id in_thread"
-            " album addressed button button_message_id raw",
+            " album addressed room_route button button_message_id raw",
             attachments=many(fields_of(Attachment, "kind media_type name", sources=many())),
         ),
         "undelivered": variant(
             Undelivered, "id message_id cause retry_after by_user surely_ours", address=_ADDRESS
         ),
         "handover": variant(Handover, "id text seconds", address=_ADDRESS),
-        "outreach": variant(Outreach, "conversation id job data text sender", extras=EXTRAS),
+        "outreach": variant(
+            Outreach, "conversation id job data text sender as_staff", extras=EXTRAS
+        ),
         "moved": variant(Moved, "id old_conversation", address=_ADDRESS),
         "rewrite": variant(
             Rewrite,

@@ -101,5 +101,9 @@ EXCHANGE = fields_of(
     ),
     usage=fields_of(Usage, _TOKENS),
     asked=many(),
-    sent=many(fields_of(progress.Sent, "message_id text verbatim", document=_DOCUMENT)),
+    sent=many(
+        fields_of(
+            progress.Sent, "message_id text verbatim template", document=_DOCUMENT, buttons=BUTTONS
+        )
+    ),
 )

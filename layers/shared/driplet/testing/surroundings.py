@@ -46,9 +46,9 @@ class MockSurroundings:
         if timer := self.timers.get(id):
             self.timers[id] = self.clock(), timer[1]
 
-    async def send(self, outreach: Outreach) -> None:
+    async def send(self, outreach: Outreach, delay: float) -> None:
         if outreach.conversation == CONVERSATION:
-            await self.schedule(outreach, 0)
+            await self.schedule(outreach, delay)
         else:
             self.sent_elsewhere.setdefault(outreach.id, outreach)
 

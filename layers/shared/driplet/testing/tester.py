@@ -73,9 +73,10 @@ class BotTester:
 
     @property
     def sent_elsewhere(self) -> list[tuple[str, str]]:
-        """The (conversation, text) of each `ctx.send` to another conversation."""
+        """For each `ctx.send` or `ctx.later` to another conversation: that, and the text or job."""
         return [
-            (each.conversation, each.text) for each in self._surroundings.sent_elsewhere.values()
+            (each.conversation, each.job or each.text)
+            for each in self._surroundings.sent_elsewhere.values()
         ]
 
     async def send(

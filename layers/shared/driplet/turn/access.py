@@ -49,6 +49,7 @@ class TurnAccess:
         tracked = TrackedState(self.state)
         self.replies, self.names = open_replies(journal, driver, tracked, self.count_usage)
         self.steps = Steps(journal, driver, self.names, tracked)
+        self.paused = False
         self.starter = Starter(message, driver, self.names, surroundings)
         self._driver = driver
         self._store = store
@@ -100,6 +101,7 @@ class TurnAccess:
         seconds = self.surroundings.pause_seconds if seconds is None else seconds
         await self.steps.record(PausedUntil(seconds and self.surroundings.clock() + seconds))
         if not seconds:
+            self.paused = False
             self._driver.post(self._driver.delivery.silence, False)
 
     async def read_file(self, ref: FileRef) -> File | None:

@@ -99,6 +99,8 @@ class TurnEnd:
         if isinstance(event, Message | Outreach):
             asked = event if isinstance(event, Message) else None
             lines = lines_of(asked, journal, keep_partial=plan.keep_partial)
+        if isinstance(event, Outreach) and event.as_staff:
+            lines = [replace(line, role="staff") for line in lines]
         if failure and not isinstance(event, Message):
             lines.append(Line("notice", f"({failure})"))
         sent = [each for reply in journal.progress.replies.values() for each in reply.sent]

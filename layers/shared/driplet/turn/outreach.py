@@ -29,15 +29,18 @@ class Starter:
         self._surroundings = surroundings
         self._started = 0
 
-    async def later(self, job: str, seconds: float, data: object) -> None:
-        message, id = self._message, self._id(job, data)
-        timer = Outreach(message.conversation, id, job, data, sender=message.sender)
-        await self._driver.ask(partial(self._surroundings.schedule, timer, seconds))
+    async def later(self, conversation: str, job: str, seconds: float, data: object) -> None:
+        timer = Outreach(conversation, self._id(conversation, job, data), job, data)
+        if conversation == self._message.conversation:
+            timer = replace(timer, sender=self._message.sender)
+            await self._driver.ask(partial(self._surroundings.schedule, timer, seconds))
+        else:
+            await self._driver.ask(partial(self._surroundings.send, timer, seconds))
 
-    async def send(self, conversation: str, text: str, extras: Extras) -> None:
+    async def send(self, conversation: str, text: str, extras: Extras, as_staff: bool) -> None:
         id = self._id(conversation, text, extras.buttons, [file.name for file in extras.files])
-        outreach = Outreach(conversation, id, text=text, extras=extras)
-        await self._driver.ask(partial(self._surroundings.send, outreach))
+        outreach = Outreach(conversation, id, text=text, extras=extras, as_staff=as_staff)
+        await self._driver.ask(partial(self._surroundings.send, outreach, 0))
 
     def _id(self, *facts: object) -> str:
         self._started += 1

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self, cast
 
-from driplet.chat.incoming import Handover, Message, Outreach, message_of
+from driplet.chat.incoming import Message, Outreach
 from driplet.chat.target import KeepsDrafts, SentMessage, optional_methods
 from driplet.delivery.budget import Budget
 from driplet.delivery.driver import Driver
@@ -24,15 +24,13 @@ from driplet.delivery.state import Delivery
 from driplet.delivery.tracked_state import TrackedState
 from driplet.delivery.writer import Writer
 from driplet.text import Document, parse
-from driplet.turn.access import TurnAccess, open_replies
-from driplet.turn.completion import complete
+from driplet.turn.access import open_replies
 from driplet.turn.ending import TurnEnd
-from driplet.turn.journal import Attempted, Deferred, Handled, Journal, Judged, Obeyed, PausedUntil
-from driplet.turn.offers import Objection, recognise, remove_used_buttons
-from driplet.turn.plan import Assignment, Handler
+from driplet.turn.handling import Handling
+from driplet.turn.journal import Deferred, Handled, Journal, Obeyed
+from driplet.turn.plan import Assignment
 from driplet.turn.store import Memory, Store, Surroundings
 from driplet.turn.supervision import Supervisor
-from driplet.turn.upkeep import keep_up
 
 logger = logging.getLogger(__name__)
 
@@ -67,15 +65,13 @@ class Turn:
         journal: Journal,
         memory: Memory,
     ) -> None:
-        plan, target, address = assignment.plan, assignment.target, assignment.event.address
+        plan, target, event = assignment.plan, assignment.target, assignment.event
+        address = event.address
         self.journal = journal
         self._assignment = assignment
         self._store = store
         self._surroundings = surroundings
         self._clock = surroundings.clock
-        self._memory = memory
-        self._message = message_of(assignment.event)
-        self._taken_over = False
         self._metrics: defaultdict[str, float] = defaultdict(float)
         writer = Writer(
             target.capabilities,
@@ -107,20 +103,23 @@ class Turn:
         self._delivery.take_over(self._clock())
         if journal.obeyed:
             self.supervisor.wind_down()
-        # As it was when the turn began, so that a handler which runs again is not cut out.
-        self._paused = memory.paused_until > next(iter(journal.attempts), self._clock())
-        if self._paused and journal.paused_until != 0:
+        self._handling = Handling(
+            assignment, journal, self._driver, self.supervisor, store, surroundings, memory
+        )
+        self._is_from_staff = isinstance(event, Outreach) and event.as_staff
+        if self._handling.paused and journal.paused_until != 0 and not self._is_from_staff:
             self._delivery.silence(True)
 
     def make_way(self, request: str) -> None:
-        """A person has answered, so nothing more is sent. Only a job goes on with its work."""
-        if not self._taken_over:
-            self._taken_over = True
+        """A person has answered, so the bot sends nothing more."""
+        if not (self._handling.taken_over or self._is_from_staff):
+            self._handling.taken_over = True
             self._driver.post(self._delivery.silence, True)
-            if isinstance(self._assignment.event, Message):
-                self.stop(request)
-            else:
+            # A handler that is meant for pauses may have a message to pass on to that person.
+            if self._assignment.plan.while_paused:
                 self._driver.stop(None)
+            else:
+                self.stop(request)
 
     def stop(self, request: str, stream_id: int | None = None) -> None:
         """Obey a user's request, once: stop the stream that it names, or else whatever runs."""
@@ -131,6 +130,8 @@ class Turn:
             journal.record(Obeyed(request))
             self.supervisor.wind_down()
             return
+        if not isinstance(self._assignment.event, Message):
+            return  # The user did not ask for it, so a stop can end only what they see streaming.
         unfinished = (name for name, each in journal.progress.replies.items() if not each.ending)
         if stream_id is None or stream_id in map(delivery.writer.stream_id, unfinished):
             self.supervisor.stop()
@@ -144,7 +145,7 @@ class Turn:
             if not wait:
                 await TurnEnd(
                     self._assignment, self.journal, self._driver, self._store, self._surroundings
-                ).run(self._memory)
+                ).run(self._handling.memory)
                 self._measure()
             return wait
         finally:
@@ -153,11 +154,11 @@ class Turn:
     async def _advance(self, max_attempts: int) -> float:
         journal, driver, plan = self.journal, self._driver, self._assignment.plan
         if journal.handled is None and journal.progress.refusal is None:
-            journal.record(await self._handle(max_attempts))
+            journal.record(await self._handling.run(max_attempts))
         else:
             await driver.budget.refresh()
         handled = journal.handled or Handled("refused")
-        if self._message is not None:
+        if isinstance(self._assignment.event, Message | Outreach):
             notice = "" if handled.outcome in ("stopped", "paused") else plan.texts.cut_off
             driver.post(self._delivery.close, notice, self._clock())
         # Whoever asked for nothing is owed no apology.
@@ -167,82 +168,6 @@ class Turn:
             await self._say(handled.notice)
         await driver.ask(driver.settle)
         return self._defer() if journal.progress.outbox else 0.0
-
-    async def _handle(self, max_attempts: int) -> Handled:
-        journal, event, message = self.journal, self._assignment.event, self._message
-        attempts, texts = len(journal.attempts), self._assignment.plan.texts
-        journal.record(Attempted(self._clock()))
-        *_, objection = await asyncio.gather(
-            journal.flush(), self._driver.budget.refresh(), self._admit()
-        )
-        if attempts >= max_attempts:
-            return self._failed("the function kept stopping before the turn was done")
-        if isinstance(event, Handover):
-            return self._hand_to_person(event)
-        if message is None:
-            return await keep_up(event, journal, self._driver, self._store)
-        if objection:
-            return Handled("ignored", notice=getattr(texts, objection, ""))
-        if self._is_left_to_person:
-            await complete(message, journal, self._store, self._surroundings)
-            return Handled("paused" if message.addressed else "ignored")
-        if (handler := self._handler) is None:
-            return Handled("ignored")
-        if journal.verdict == "job_cap":
-            return Handled("failed", "this conversation has had as many jobs as one day allows")
-        if journal.verdict in ("user_cap", "daily_cap"):
-            tell = await self._surroundings.may_tell_of_cap(message)
-            return Handled("capped", notice=getattr(texts, journal.verdict) if tell else "")
-        if journal.verdict == "not_allowed":
-            return Handled("capped")
-        if isinstance(event, Message):
-            remove_used_buttons(message, journal, self._delivery.writer)
-            self._driver.read_mail()
-            await complete(message, journal, self._store, self._surroundings)
-        access = TurnAccess(
-            message, journal, self._driver, self._store, self._surroundings, self._memory
-        )
-        handled = await self.supervisor.run(handler, access)
-        was_cut = self._taken_over and handled.outcome == "stopped"
-        return replace(handled, outcome="paused") if was_cut else handled
-
-    @property
-    def _handler(self) -> Handler | None:
-        plan = self._assignment.plan
-        return plan.tap_handler if self.journal.tapped else plan.handler
-
-    @property
-    def _is_left_to_person(self) -> bool:
-        runs_anyway = self._assignment.plan.while_paused and not self.journal.tapped
-        return (self._paused or self._taken_over) and not runs_anyway
-
-    async def _admit(self) -> Objection | None:
-        """Only a turn that does work counts against the caps."""
-        event, journal, arrived_at = (
-            self._assignment.event,
-            self.journal,
-            self._assignment.arrived_at,
-        )
-        if isinstance(event, Message):
-            if objection := await recognise(event, arrived_at, self._memory, journal, self._store):
-                return objection
-            if self._handler and journal.verdict is None and not self._is_left_to_person:
-                journal.record(Judged(await self._surroundings.admit(event)))
-                if journal.verdict == "daily_cap":
-                    self._count("DailyCapReached", 1)
-        elif isinstance(event, Outreach) and event.job and journal.verdict is None:
-            admitted = await self._surroundings.admit_job()
-            journal.record(Judged("admitted" if admitted else "job_cap"))
-        return None
-
-    def _hand_to_person(self, event: Handover) -> Handled:
-        start = self._assignment.arrived_at
-        if event.seconds is None:  # A person's message never shortens a pause.
-            until = max(self._memory.paused_until, start + self._surroundings.pause_seconds)
-        else:
-            until = event.seconds and start + event.seconds
-        self.journal.record(PausedUntil(until))
-        return Handled("paused")
 
     def _is_outside_window(self) -> bool:
         event, window = self._assignment.event, self._assignment.target.capabilities.reply_window
@@ -263,7 +188,8 @@ class Turn:
         await self._driver.halt()
         if self.journal.handled is None and self._achievements() == halfway:
             limit = f"{seconds:.0f} s that the function's timeout leaves it"
-            self.journal.record(self._failed(f"the handler was still running after the {limit}"))
+            reason = f"the handler was still running after the {limit}"
+            self.journal.record(self._handling.failed(reason))
         else:
             logger.info("Handing the turn over before the function's deadline")
         return 1.0
@@ -271,10 +197,6 @@ class Turn:
     def _achievements(self) -> int:
         revisions = sum(reply.revision for reply in self.journal.progress.replies.values())
         return revisions + len(self.journal.finished)
-
-    def _failed(self, reason: str) -> Handled:
-        apology = self._assignment.plan.texts.apology(self.journal.tools_with_effect)
-        return Handled("failed", reason, apology)
 
     async def _say(self, text: str) -> None:
         replies, _ = open_replies(self.journal, self._driver, TrackedState())
@@ -310,9 +232,10 @@ class Turn:
         progress = self.journal.progress
         sent: list[SentMessage] = []
         for reply in progress.replies.values():
-            sent += (SentMessage(each.message_id, each.text, each.verbatim) for each in reply.sent)
-            if reply.buttons:
-                sent[-1] = replace(sent[-1], buttons=reply.buttons)
+            sent += (
+                SentMessage(each.message_id, each.text, each.verbatim, buttons=each.buttons)
+                for each in reply.sent
+            )
             sent += [SentMessage(None, "", files=reply.files)] if reply.files else []
         if draft := target.restore(sent):
             is_source = self._assignment.target.capabilities.format == "source"

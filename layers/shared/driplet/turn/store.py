@@ -145,8 +145,8 @@ class Surroundings(Protocol):
     async def hasten(self, id: str) -> None:
         """Make this conversation's scheduled event due now."""
 
-    async def send(self, outreach: Outreach) -> None:
-        """Schedule it for now, with its files, or raise `UnknownConversation` or `FileRefused`."""
+    async def send(self, outreach: Outreach, delay: float) -> None:
+        """Schedule it with its files, or raise `UnknownConversation` or `FileRefused`."""
 
     async def delivered(self, outcome: Outcome, *, erased: bool) -> None:
         """The turn has said all that it will. `erased` if it made the bot forget the rest."""

@@ -133,13 +133,12 @@ def _shown(progress: Progress, name: str, keep_partial: bool) -> Iterator[Line]:
 
 def in_words(line: Line) -> Line:
     """As a model reads it, which knows only the user's and its own role, and only text."""
-    if line.role == "staff":
-        return Line("assistant", lines([note("a colleague answered in your place"), line.text]))
-    if not (line.files or line.buttons):
+    if not (line.files or line.buttons or line.role == "staff"):
         return line
+    speaker = note("a colleague answered in your place") if line.role == "staff" else ""
     sent = [note("file sent", file.name) for file in line.files]
     offered = [note("buttons", *(each.label for each in line.buttons))] if line.buttons else []
-    return Line(line.role, lines([line.text, *sent, *offered]))
+    return Line("assistant", lines([speaker, line.text, *sent, *offered]))
 
 
 def shortened(line: Line, most: int) -> Line:

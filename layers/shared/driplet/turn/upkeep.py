@@ -1,5 +1,7 @@
 """Turns that no handler takes part in."""
 
+from dataclasses import replace
+
 from driplet.chat.incoming import Event, Moved, Rewrite, Undelivered
 from driplet.delivery.driver import Driver
 from driplet.delivery.progress import Piece, Queued
@@ -34,5 +36,6 @@ async def _take_report(
     await driver.budget.pause(report.retry_after * 4**resends)
     # It passed the hooks when it was first sent.
     length = driver.target.capabilities.max_text_length
-    journal.record(Queued(Piece("again", sent.document, length, in_stream=False)))
+    piece = Piece("again", sent.document, length, verbatim=sent.verbatim, in_stream=False)
+    journal.record(Queued(replace(piece, buttons=sent.buttons, template=sent.template)))
     return Handled("upkeep", resends=resends + 1)

@@ -1,6 +1,7 @@
 """Claude's rules for a conversation, and Anthropic's messages API."""
 
 import re
+from abc import abstractmethod
 from collections.abc import Iterator
 
 from starlette.responses import JSONResponse, Response
@@ -89,14 +90,14 @@ class BlockWriter(AnswerWriter):
         self._kind = ""
         self._thought = ""
 
-    def block_start(self, block: Json) -> bytes:
-        raise NotImplementedError
+    @abstractmethod
+    def block_start(self, block: Json) -> bytes: ...
 
-    def block_delta(self, name: str, piece: str) -> bytes:
-        raise NotImplementedError
+    @abstractmethod
+    def block_delta(self, name: str, piece: str) -> bytes: ...
 
-    def block_stop(self) -> bytes:
-        raise NotImplementedError
+    @abstractmethod
+    def block_stop(self) -> bytes: ...
 
     def write(self, piece: Piece) -> Iterator[bytes]:
         if isinstance(piece, str):

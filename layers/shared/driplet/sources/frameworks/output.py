@@ -1,6 +1,7 @@
 """Turns what the readers find into a reply's parts, by the same rules for every framework."""
 
 import re
+from abc import ABC, abstractmethod
 from collections import deque
 from dataclasses import replace
 from typing import Any, Literal
@@ -125,7 +126,7 @@ class Output:
             self._gap, self._in_paragraph = "\n\n", True
 
 
-class Reader:
+class Reader(ABC):
     """Reads one framework's events in one stream."""
 
     # Closing the SDK's stream may leave its request open until the garbage collector finds it.
@@ -134,11 +135,11 @@ class Reader:
     def __init__(self, output: Output) -> None:
         self.output = output
 
+    @abstractmethod
     def read(self, event: Any) -> bool:
         """False, with no effect, if the event is not this framework's."""
-        raise NotImplementedError
 
-    def finish(self, *, raised: bool) -> None:
+    def finish(self, *, raised: bool) -> None:  # noqa: B027
         """The stream has ended."""
 
 
