@@ -71,6 +71,7 @@ async def test_files_and_buttons_go_out_and_a_double_tap_books_once(name, place)
     await settle(world, chat)
     assert files(chat) == [(FILES[0].data, True), (FILES[1].data, False)]
     (question,) = (message for message in chat.messages if message.choices)
+    await asyncio.sleep(3)  # Buttons stay if the chat has no call to spare.
     for _ in range(2):
         await world.deliver(chat, chat.tap("Tuesday", question))
     await settle(world, chat)
