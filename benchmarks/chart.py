@@ -12,7 +12,9 @@ _MOST_SECONDS, _PIXELS_PER_SECOND = 13, 34
 
 
 def draw(results: Mapping[str, Mapping[str, Outcome]]) -> str:
-    shapes = [_text(12, 14, "Seconds that a reader waits. Shorter is better.", bold=True)]
+    shapes = [
+        _text(12, 14, "Seconds that a reader waits, with each peer at its best settings", bold=True)
+    ]
     for number, (part, colour) in enumerate(_PARTS.items()):
         x = 480 + 70 * number
         shapes += [_box(x, 14, 12, colour), _text(x + 17, 14, part)]

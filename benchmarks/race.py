@@ -1,24 +1,27 @@
 """Driplet beside the other libraries, on the real clock and the same simulator."""
 
 import asyncio
+import math
 import sys
 import time
 from argparse import Namespace
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple
 from functools import partial
 from statistics import quantiles
 
 from benchmarks.chart import draw
 from benchmarks.children import CACHE, HERE
 from benchmarks.measures import Outcome
-from benchmarks.peers import install_peers, start_peer
+from benchmarks.peers import DEFAULTS, Peer, install_peers, start_peer
 from benchmarks.replies import steady_reply
 from benchmarks.report import OUTCOME_COLUMNS, Report, outcome_cells, table
 from benchmarks.rig import Function, Rig, open_rig
 from benchmarks.scenarios import RICH, SCENARIOS, Ask, combined, play
+from driplet.local.simulators import Simulator
 
-US = "Driplet"
+US = ("Driplet", DEFAULTS)
 # The scenarios of a lane run in turn, and the lanes at the same time.
 _LANES = [
     ("long",),
@@ -27,62 +30,109 @@ _LANES = [
     ("norich", "pause10", "short"),
     ("group", "topics"),
 ]
-_STAGGER = 0.5
+_STAGGER = 0.2
 _MOST_AT_ONCE = 8
-# The most that Driplet may take, as a share of the best clean peer's figure.
+# The most that Driplet may take, as a share of the best clean peer's figure at any settings.
 _SHARES = {
-    "wait": {"short": 0.25, "group": 0.5, "long": 0.5, "longgroup": 0.5, "topics": 0.5},
-    "lag": {"short": 0.5, "group": 0.5, "long": 0.8, "longgroup": 1.2, "topics": 1.2},
+    "wait": {"short": 1, "group": 0.5, "long": 1, "longgroup": 1, "topics": 1},
+    "lag": {"group": 0.5, "longgroup": 1},
 }
+
+# A library and its settings.
+Entrant = tuple[str, str]
+# By scenario. An entrant that a scenario is not for is left out of it.
+Results = Mapping[str, Mapping[Entrant, Outcome]]
 
 
 async def race(options: Namespace, report: Report) -> None:
-    """the eight scenarios, beside three other libraries"""
-    commands = install_peers()
-    played: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
+    """the eight scenarios, beside three other libraries at their defaults and tuned"""
+    peers = install_peers()
+    drafts_only = {peer.library for peer in peers if peer.is_drafts_only}
+    played: dict[tuple[str, Entrant], list[Outcome]] = defaultdict(list)
     async with open_rig() as rig:
-        usual = await _start(rig, commands, rig.worker, _MOST_AT_ONCE)
+        usual = await _start(rig, peers, rig.worker, _MOST_AT_ONCE)
         # In processes of their own, as a library may remember that rich messages were refused.
-        refused = await _start(rig, commands, Function(rig, "worker", rig.environ | RICH), 1)
+        refused = await _start(rig, peers, Function(rig, "worker", rig.environ | RICH), 1)
         rig.script.replies.clear()
 
-        async def run(lane: tuple[str, ...], library: str, seed: int, place: int) -> None:
+        async def run(lane: tuple[str, ...], entrant: Entrant, seed: int, place: int) -> None:
             await asyncio.sleep(place * _STAGGER)
             for scenario in (SCENARIOS[name] for name in lane if name in options.scenarios):
-                ask = (refused if scenario.refuses_rich else usual)[library]
-                outcomes = await play(scenario, seed, rig.sims["telegram"], rig.script, ask)
-                played[scenario.name, library] += outcomes
+                if not (scenario.group and entrant[0] in drafts_only):
+                    sim, ask = (refused if scenario.refuses_rich else usual)[entrant]
+                    outcomes = await play(scenario, seed, sim, rig.script, ask)
+                    played[scenario.name, entrant] += outcomes
 
         started, cpu = time.monotonic(), time.process_time()
-        runs = [(lane, library) for lane in _LANES for library in usual]
+        runs = [(lane, entrant) for lane in _LANES for entrant in usual]
         for seed in range(options.seed, options.seed + options.rounds):
             print(f"Racing with seed {seed}", file=sys.stderr)
             await asyncio.gather(*(run(*pair, seed, place) for place, pair in enumerate(runs)))
         busy = (time.process_time() - cpu) / (time.monotonic() - started)
     results = {
-        name: {library: combined(played[name, library]) for library in usual}
+        name: {who: combined(played[name, who]) for who in usual if played[name, who]}
         for name in options.scenarios
     }
-    rows = [(n, who, *outcome_cells(o)) for n, by in results.items() for who, o in by.items()]
+    rows = [(n, *who, *outcome_cells(o)) for n, by in results.items() for who, o in by.items()]
     title = f"Beside other libraries: mean of {options.rounds} seeds"
-    table(title, ("Scenario", "Library", *OUTCOME_COLUMNS), rows)
+    table(title, ("Scenario", "Library", "Settings", *OUTCOME_COLUMNS), rows)
+    _print_summary(results)
     _print_contention(rig, busy)
-    check_alone({name: by_library[US] for name, by_library in results.items()}, report)
+    check_alone({name: by_entrant[US] for name, by_entrant in results.items()}, report)
     check_against_peers(results, report)
     chart = HERE.parent / "docs/performance.svg" if options.chart else CACHE / "performance.svg"
-    chart.write_text(draw(results))
+    chart.write_text(draw({name: at_their_best(by) for name, by in results.items()}))
 
 
 async def _start(
-    rig: Rig, commands: Mapping[str, list[object]], worker: Function, instances: int
-) -> dict[str, Ask]:
-    """Every library, warmed by a reply."""
-    peers = {name: start_peer(rig, command) for name, command in commands.items()}
+    rig: Rig, peers: Sequence[Peer], worker: Function, instances: int
+) -> dict[Entrant, tuple[Simulator, Ask]]:
+    """Every entrant, warmed by a reply."""
+    started = {(peer.library, peer.settings): start_peer(rig, peer) for peer in peers}
     await rig.warm(instances, worker)
-    for ask in peers.values():
-        question = rig.script.question_for(steady_reply("warm", 400, 400))
-        await ask(rig.sims["telegram"].open_chat(), question)
-    return {US: partial(rig.ask, worker=worker), **peers}
+    warming = (
+        ask(sim.open_chat(), rig.script.question_for(steady_reply("warm", 400, 400)))
+        for sim, ask in started.values()
+    )
+    await asyncio.gather(*warming)
+    return {US: (rig.sims["telegram"], partial(rig.ask, worker=worker)), **started}
+
+
+def best_peer(by_entrant: Mapping[Entrant, Outcome], measure: str) -> Entrant | None:
+    clean = [who for who, outcome in by_entrant.items() if who != US and not outcome.flaws]
+    return min(clean, key=lambda who: getattr(by_entrant[who].waits, measure), default=None)
+
+
+def at_their_best(by_entrant: Mapping[Entrant, Outcome]) -> dict[str, Outcome]:
+    """For each library, its clean outcome with the least wait, if it has one."""
+    best: dict[str, Outcome] = {}
+    for (library, _), outcome in by_entrant.items():
+        both = (best.get(library, outcome), outcome)
+        best[library] = min(both, key=lambda each: math.inf if each.flaws else each.waits.wait)
+    return best
+
+
+def _print_summary(results: Results) -> None:
+    """The table in docs/performance.md."""
+
+    def share(by_entrant: Mapping[Entrant, Outcome], measure: str) -> str:
+        if not (best := best_peer(by_entrant, measure)):
+            return "none is clean"
+        ours, theirs = (getattr(by_entrant[who].waits, measure) for who in (US, best))
+        return f"{ours / theirs:.2f}x"
+
+    def described(outcome: Outcome) -> str:
+        return "{:.2f} / {:.2f} / {:.2f}".format(*astuple(outcome.waits))
+
+    rows = []
+    for name, by in results.items():
+        best = best_peer(by, "wait")
+        theirs = f"{', '.join(best)}: {described(by[best])}" if best else ""
+        defaults = {who: outcome for who, outcome in by.items() if who[1] == DEFAULTS}
+        shares = (share(by, "wait"), share(by, "lag"), share(defaults, "wait"))
+        rows.append((name, described(by[US]), theirs, *shares))
+    columns = ("Driplet: first / lag / tail, s", "The peer with the least wait", "wait", "lag")
+    table("Against the best clean peer", ("Scenario", *columns, "wait at defaults"), rows)
 
 
 def _print_contention(rig: Rig, busy: float) -> None:
@@ -106,11 +156,10 @@ def check_alone(ours: Mapping[str, Outcome], report: Report, label: str = "") ->
             report.at_most(f"{label}Longest freeze, {name}", outcome.waits.freeze, limit, " s")
 
 
-def check_against_peers(results: Mapping[str, Mapping[str, Outcome]], report: Report) -> None:
+def check_against_peers(results: Results, report: Report) -> None:
     for measure, shares in _SHARES.items():
         for name in (name for name in shares if name in results):
-            figures = {who: getattr(o.waits, measure) for who, o in results[name].items()}
-            if clean := [who for who, o in results[name].items() if who != US and not o.flaws]:
-                best = min(clean, key=figures.__getitem__)
-                share = figures[US] / figures[best]
-                report.at_most(f"{measure}, {name}, against {best}", share, shares[name], "x")
+            if best := best_peer(results[name], measure):
+                ours, theirs = (getattr(results[name][who].waits, measure) for who in (US, best))
+                label = f"{measure}, {name}, against {', '.join(best)}"
+                report.at_most(label, ours / theirs, shares[name], "x")

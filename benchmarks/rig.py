@@ -18,6 +18,7 @@ from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Mount, Route
+from starlette.types import ASGIApp
 
 from benchmarks.children import HERE, CannotRun, Child, listen
 from benchmarks.replies import Reply, Script, steady_reply
@@ -110,6 +111,11 @@ class Rig:
         child = Child(command, environ, cwd)
         self._exit.callback(child.close)
         return child
+
+    def serve(self, app: ASGIApp) -> str:
+        path = f"/{secrets.token_hex(4)}"
+        self.app.mount(path, app)
+        return self.url + path
 
     async def deliver(
         self, chat: Chat, hook: Webhook, webhook: Function | None = None

@@ -9,7 +9,7 @@ import pytest
 from benchmarks.chart import draw
 from benchmarks.cost import Meter, item_bytes
 from benchmarks.measures import Outcome, Waits, flaws, judge, own_delays, waits
-from benchmarks.race import US, check_against_peers, check_alone
+from benchmarks.race import US, at_their_best, check_against_peers, check_alone
 from benchmarks.replies import WORD, Reply, varied_reply
 from benchmarks.report import Report
 from benchmarks.rig import Invocation
@@ -150,20 +150,22 @@ def test_one_bad_reply_spoils_its_scenario():
     }
 
 
-def test_each_measure_is_held_against_the_clean_peer_that_is_best_at_it():
+def test_each_measure_is_held_against_the_clean_peer_and_settings_that_are_best_at_it():
     results = {
         US: outcome(lag=0.6),
-        "quick": outcome(lag=3),
-        "smooth": outcome(first=4, lag=1),
-        "<lossy>": outcome(lag=0.1, flaws=("9% lost",)),
+        ("quick", "defaults"): outcome(lag=9),
+        ("quick", "tuned"): outcome(lag=3),
+        ("smooth", "defaults"): outcome(first=4, lag=1),
+        ("smooth", "tuned"): outcome(lag=0.1, flaws=("1% lost",)),
+        ("<lossy>", "defaults"): outcome(lag=0.1, flaws=("9% lost",)),
     }
-    check_against_peers({"short": results}, report := Report())
+    check_against_peers({"group": results}, report := Report())
     assert verdicts(report) == {
-        "wait, short, against quick": ("0.2x", "met"),
-        "lag, short, against smooth": ("0.6x", "MISSED"),
+        "wait, group, against quick, tuned": ("0.2x", "met"),
+        "lag, group, against smooth, defaults": ("0.6x", "MISSED"),
     }
-    labels = [element.text for element in ElementTree.fromstring(draw({"short": results}))]
-    assert {"0.60", "5.00", "<lossy>", "not clean: 9% lost"} <= set(labels)
+    chart = ElementTree.fromstring(draw({"group": at_their_best(results)}))
+    assert {"0.60", "3.00", "5.00", "<lossy>", "not clean: 9% lost"} <= {e.text for e in chart}
 
 
 def test_a_seed_fixes_a_reply_of_unique_words():

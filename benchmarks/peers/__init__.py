@@ -1,19 +1,21 @@
-"""The other libraries: installed by name, each run by a small driver at its default settings.
+"""The other libraries: installed by name, each run by a small driver, as it comes and tuned.
 
 A driver reads the model's stream over HTTP, as Driplet does, and hands it to its library.
 """
 
 import asyncio
+import json
 import shutil
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.children import CACHE, CannotRun, program, run
 from benchmarks.rig import LONGEST_REPLY, Rig
-from benchmarks.scenarios import Ask
-from driplet.local.simulators import Chat
+from benchmarks.scenarios import LATENCY, Ask
+from driplet.local.simulators import Chat, Simulator, TelegramSimulator
 
 _DRIVERS = Path(__file__).parent
 _MOST_REFUSALS = 100
@@ -22,6 +24,24 @@ _NPM = [
     *("chat@4.45.0", "@chat-adapter/telegram@4.45.0", "@chat-adapter/state-memory@4.41.0"),
     *("grammy@1.46.0", "@grammyjs/stream@1.1.0", "@grammyjs/auto-retry@2.0.2"),
 ]
+
+DEFAULTS = "defaults"
+# The two Chat SDKs have the same documented options. Both tunings use drafts and no placeholder.
+# "quick" goes as fast as Telegram allows for a few seconds, and "steady" as it allows for minutes.
+_TUNINGS: dict[str, Mapping[str, int]] = {
+    DEFAULTS: {},
+    "quick": {"update_ms": 250, "edit_ms": 1000},
+    "steady": {"update_ms": 750},
+}
+
+
+@dataclass(frozen=True)
+class Peer:
+    library: str
+    settings: str
+    command: Sequence[object]
+    # Telegram has drafts only in private chats.
+    is_drafts_only: bool = False
 
 
 def installed(name: str, packages: Sequence[str], install: Callable[[Path], object]) -> Path:
@@ -41,8 +61,7 @@ def pip_install(python: str, packages: Sequence[str], folder: Path, *options: st
     run(python, "-m", "pip", "install", "-q", "--target", folder, *options, *packages)
 
 
-def install_peers() -> dict[str, list[object]]:
-    """The command that starts each one's driver."""
+def install_peers() -> list[Peer]:
     python, node = program("python3.13", "chat-sdk"), program("node", "The npm libraries")
     if int((version := run(node, "--version"))[1:].split(".")[0]) < 22:
         raise CannotRun(f"The npm libraries need Node 22 or later, and {node} is {version}.")
@@ -51,16 +70,26 @@ def install_peers() -> dict[str, list[object]]:
     modules = installed("npm", _NPM, lambda to: run(*npm, "--no-audit", "--prefix", to, *_NPM))
     # Both languages look for packages beside the script.
     script = shutil.copy(_DRIVERS / "driver.mjs", modules)
-    return {
+    tunable = {
         "Vercel Chat SDK": [node, script, "vercel"],
         "chat-sdk": [python, shutil.copy(_DRIVERS / "driver.py", pypi)],
-        "@grammyjs/stream": [node, script, "grammy"],
     }
+    return [
+        *(
+            Peer(library, settings, [*command, json.dumps(tuning)])
+            for library, command in tunable.items()
+            for settings, tuning in _TUNINGS.items()
+        ),
+        # It has no option that bears on speed.
+        Peer("@grammyjs/stream", DEFAULTS, [node, script, "grammy", "{}"], is_drafts_only=True),
+    ]
 
 
-def start_peer(rig: Rig, command: Sequence[object]) -> Ask:
-    names = ("TELEGRAM_API_URL", "TELEGRAM_BOT_TOKEN", "TELEGRAM_WEBHOOK_SECRET", "LLM_BASE_URL")
-    driver = rig.start(command, {name: rig.settings[name] for name in names})
+def start_peer(rig: Rig, peer: Peer) -> tuple[Simulator, Ask]:
+    """With a simulator of its own, as some of Telegram's limits are for a whole bot."""
+    sim = TelegramSimulator(latency=LATENCY)
+    urls = {"TELEGRAM_API_URL": rig.serve(sim.app), "LLM_BASE_URL": rig.settings["LLM_BASE_URL"]}
+    driver = rig.start(peer.command, {**sim.credentials, **urls})
 
     async def ask(chat: Chat, question: str) -> None:
         request = {"stream": True, "messages": [{"role": "user", "content": question}]}
@@ -73,7 +102,7 @@ def start_peer(rig: Rig, command: Sequence[object]) -> Ask:
                 return
         answering.result()
 
-    return ask
+    return sim, ask
 
 
 def _is_stuck(chat: Chat) -> bool:

@@ -1,9 +1,10 @@
-// `node driver.mjs vercel|grammy` streams a reply with that library for each line of input.
+// `node driver.mjs vercel|grammy TUNING` streams a reply with that library for each line of input.
 
 import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
 
 const { env } = process;
+const tuning = JSON.parse(process.argv[3]);
 const abandoned = new Set();
 console.log = console.info = console.debug = console.error;
 
@@ -16,8 +17,21 @@ const libraries = {
       apiUrl: env.TELEGRAM_API_URL,
       secretToken: env.TELEGRAM_WEBHOOK_SECRET,
       mode: "webhook",
+      ...(tuning.update_ms && {
+        nativeStreaming: true,
+        longMessages: "split",
+        streamingEditIntervalMs: tuning.edit_ms,
+      }),
     });
-    const bot = new Chat({ userName: "bot", adapters: { telegram }, state: createMemoryState() });
+    const bot = new Chat({
+      userName: "bot",
+      adapters: { telegram },
+      state: createMemoryState(),
+      ...(tuning.update_ms && {
+        fallbackStreamingPlaceholderText: null,
+        streamingUpdateIntervalMs: tuning.update_ms,
+      }),
+    });
     await bot.initialize();
     return ({ chat, topic }, source) =>
       bot.thread(["telegram", chat, topic].filter(Boolean).join(":")).post(source);

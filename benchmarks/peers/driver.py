@@ -1,4 +1,4 @@
-"""Streams a reply with chat-sdk for each line of input."""
+"""`python driver.py TUNING` streams a reply with chat-sdk for each line of input."""
 
 import asyncio
 import json
@@ -46,7 +46,13 @@ async def main():
         secret_token=environ["TELEGRAM_WEBHOOK_SECRET"],
         mode="webhook",
     )
-    bot = Chat(ChatConfig({"telegram": TelegramAdapter(config)}, MemoryStateAdapter(), "bot"))
+    options = {}
+    if tuning := json.loads(sys.argv[1]):
+        config.native_streaming, config.streaming_edit_interval_ms = True, tuning.get("edit_ms")
+        options["fallback_streaming_placeholder_text"] = None
+        options["streaming_update_interval_ms"] = tuning["update_ms"]
+    adapters = {"telegram": TelegramAdapter(config)}
+    bot = Chat(ChatConfig(adapters, MemoryStateAdapter(), "bot", **options))
     await bot.initialize()
     async with aiohttp.ClientSession() as http, asyncio.TaskGroup() as jobs:
         while line := await asyncio.to_thread(sys.stdin.readline):
