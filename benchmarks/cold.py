@@ -9,15 +9,19 @@ from statistics import median
 
 from benchmarks.children import HERE, CannotRun, program, run
 from benchmarks.peers import installed, pip_install
-from benchmarks.replies import steady_reply
+from benchmarks.replies import Reply, steady_reply
 from benchmarks.report import Report, table
 from benchmarks.rig import Function, Rig, open_rig
+from driplet.local.aws import aws_client
+from driplet.local.simulators import Chat
+from tests.world import RESOURCES
 
 _BASELINE = ["fastapi", "mangum", "boto3", "python-telegram-bot", "openai"]
 _ROUNDS = 7
 _PLAIN, _COMPILED = "Baseline, as `sam build` ships it", "Baseline, with bytecode"
-# Each of ours, and the most that it may take as a share of the baseline.
-_OURS = {"Driplet, webhook to its answer": 0.3, "Driplet, webhook and worker to first text": 0.5}
+_WEBHOOK, _OURS = "Driplet, to the webhook's answer", "Driplet, webhook and worker"
+# The most that Driplet may take, as a share of each.
+_SHARES = {_PLAIN: 0.4, _COMPILED: 0.9}
 # Lambda's disk is read-only. Without `site`, nothing else that is installed is found.
 _AS_ON_LAMBDA = ("-B", "-S")
 
@@ -29,36 +33,70 @@ async def cold(options: Namespace, report: Report) -> None:
     build = (options.build or _build()).resolve()
     if not (build / "Layer/python").is_dir():
         raise CannotRun(f"{build} is not the output of `make build-native`.")
-    seconds: dict[str, list[float]] = defaultdict(list)
+    runs: dict[str, list[tuple[float, float]]] = defaultdict(list)
     async with open_rig() as rig:
-        interpreter = (python, *_AS_ON_LAMBDA)
-        layer = rig.environ | {"PYTHONPATH": str(build / "Layer/python"), "DRIPLET_APP": ""}
-        webhook = Function(rig, "webhook", layer, build / "WebhookFunction", interpreter)
+        interpreter, environ = (python, *_AS_ON_LAMBDA), _as_deployed(rig)
+        layer = environ | {"PYTHONPATH": str(build / "Layer/python")}
+        reads = RESOURCES["WebhookFunction"]["Properties"]["Environment"]["Variables"]
+        own = layer | {"DRIPLET_READS": reads["DRIPLET_READS"]}
+        webhook = Function(rig, "webhook", own, build / "WebhookFunction", interpreter)
         worker = Function(rig, "worker", layer, build / "WorkerFunction", interpreter)
         for _ in range(1 + _ROUNDS):
             for name, folder in baselines.items():
-                baseline = Function(rig, "baseline", rig.environ, folder, interpreter)
-                started = time.time()
-                seconds[name].append((await baseline({})).ended - started)
-                baseline.close()
-            for name, taken in zip(_OURS, await _first_reply(rig, webhook, worker), strict=True):
-                seconds[name].append(taken)
+                baseline = Function(rig, "baseline", environ, folder, interpreter)
+                runs[name].append(await _baselines_reply(rig, baseline))
+            for name, taken in (await _our_reply(rig, webhook, worker)).items():
+                runs[name].append(taken)
     # The first round only fills the disk cache.
-    medians = {name: median(taken[1:]) for name, taken in seconds.items()}
-    rows = [(n, m, m / medians[_PLAIN], m / medians[_COMPILED]) for n, m in medians.items()]
-    table(
-        f"Cold start: median of {_ROUNDS}", ("", "seconds", "x baseline", "x with bytecode"), rows
+    medians = {name: [*map(median, zip(*taken[1:], strict=True))] for name, taken in runs.items()}
+    rows = [
+        (name, seconds, *(f"{seconds / medians[other][0]:.2f}x" for other in _SHARES), cpu)
+        for name, (seconds, cpu) in medians.items()
+    ]
+    columns = ("", "Seconds", "Against the baseline", "With bytecode", "CPU seconds in all")
+    table(f"Cold start to first text: median of {_ROUNDS}", columns, rows)
+    for name, most in _SHARES.items():
+        report.at_most(f"Cold start, against: {name}", medians[_OURS][0] / medians[name][0], most)
+
+
+def _as_deployed(rig: Rig) -> dict[str, str]:
+    """With the project's own bot, and the account's limit in the table."""
+    item = {"pk": {"S": "account"}, "sk": {"S": "concurrency"}, "unreserved": {"N": "1000"}}
+    aws_client("dynamodb", rig.environ["AWS_ENDPOINT_URL"]).put_item(
+        TableName=rig.environ["DRIPLET_TABLE"],
+        Item=item | {"expires": {"N": str(int(time.time()) + 86_400)}},
     )
-    for name, share in _OURS.items():
-        report.at_most(f"Cold start: {name}", medians[name] / medians[_PLAIN], share, "x")
+    return rig.environ | {"DRIPLET_APP": "", "MAX_REPLIES_AT_ONCE": ""}
 
 
-async def _first_reply(rig: Rig, webhook: Function, worker: Function) -> tuple[float, float]:
+async def _baselines_reply(rig: Rig, baseline: Function) -> tuple[float, float]:
+    """The seconds to first text, and the CPU seconds to the reply's end."""
     chat, started = rig.sims["telegram"].open_chat(), time.time()
-    answer = await rig.ask(chat, steady_reply("cold", 40, thinking=0), worker, webhook)
+    invocation = await rig.deliver(chat, chat.say(rig.script.question_for(_reply())), baseline)
+    baseline.close()
+    return _first_text(chat) - started, invocation.lifetime_cpu
+
+
+async def _our_reply(
+    rig: Rig, webhook: Function, worker: Function
+) -> dict[str, tuple[float, float]]:
+    chat, started = rig.sims["telegram"].open_chat(), time.time()
+    answer = await rig.ask(chat, _reply(), worker, webhook)
     webhook.close()
     worker.close()
-    return answer.webhook.ended - started, next(c.time for c in chat.calls if c.text) - started
+    cpu = answer.webhook.lifetime_cpu
+    return {
+        _OURS: (_first_text(chat) - started, cpu + answer.worker.lifetime_cpu),
+        _WEBHOOK: (answer.webhook.ended - started, cpu),
+    }
+
+
+def _reply() -> Reply:
+    return steady_reply("cold", 40, thinking=0)
+
+
+def _first_text(chat: Chat) -> float:
+    return next(call.time for call in chat.calls if call.text and call.took_effect)
 
 
 def _build() -> Path:

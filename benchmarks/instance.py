@@ -50,6 +50,7 @@ def main() -> None:
         result = handler(request["event"], Context())
         answer = {"cpu": time.process_time() - cpu, "started": started, "ended": time.time()}
         extra = {"result": result, "aws_calls": spans, "megabytes": peak_megabytes()}
+        extra["lifetime_cpu"] = time.process_time()
         print(json.dumps({"id": request["id"], **answer, **extra}), file=answers)
         spans.clear()
 

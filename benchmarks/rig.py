@@ -39,6 +39,8 @@ class Invocation:
     megabytes: float
     # When each began and ended.
     aws_calls: Sequence[tuple[float, float]]
+    # Since the instance started.
+    lifetime_cpu: float = 0.0
 
     def waited_for_aws(self, start: float, end: float) -> float:
         """The time in this window with a call in flight. One that outlasts it held nothing up."""
