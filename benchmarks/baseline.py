@@ -1,7 +1,8 @@
 """The usual one-function bot, doing what Driplet does up to a reply's first text.
 
-It reads its secrets, checks the webhook's, drops a repeated update, reads the history, and streams
-the model's answer into a Telegram message. It has no queue, lease, journal or Markdown.
+It reads its secrets, checks the webhook's, drops a repeated update, logs, counts the user's turn,
+reads the history, shows typing, and streams the model's Markdown into a formatted Telegram
+message. It has no queue, lease or journal.
 """
 
 import hmac
@@ -9,13 +10,16 @@ import os
 import time
 
 import boto3
+from aws_lambda_powertools import Logger, Metrics
 from fastapi import FastAPI, HTTPException, Request
 from mangum import Mangum
 from openai import AsyncOpenAI
 from telegram import Bot, Update
+from telegramify_markdown import markdownify
 
 TABLE = os.environ["DRIPLET_TABLE"]
 
+logger, metrics = Logger(), Metrics(namespace="Baseline")
 pages = boto3.client("ssm").get_paginator("get_parameters_by_path")
 settings = {
     parameter["Name"].rpartition("/")[2]: parameter["Value"]
@@ -39,12 +43,21 @@ async def webhook(request: Request):
         remember(message, "user", message.text, ConditionExpression="attribute_not_exists(pk)")
     except dynamodb.exceptions.ConditionalCheckFailedException:
         return {"ok": True}
+    logger.info("Message accepted")
+    dynamodb.update_item(
+        TableName=TABLE,
+        Key={"pk": {"S": f"baseline-usage:{message.from_user.id}"}, "sk": {"S": "today"}},
+        UpdateExpression="ADD turns :one",
+        ConditionExpression="attribute_not_exists(turns) OR turns < :cap",
+        ExpressionAttributeValues={":one": {"N": "1"}, ":cap": {"N": "200"}},
+    )
     history = dynamodb.query(
         TableName=TABLE,
         KeyConditionExpression="pk = :chat",
         ExpressionAttributeValues={":chat": {"S": f"baseline:{message.chat_id}"}},
         ConsistentRead=True,
     )["Items"]
+    await telegram.send_chat_action(message.chat_id, "typing")
     prompt = [{"role": item["role"]["S"], "content": item["text"]["S"]} for item in history]
     text, sent = "", None
     async for chunk in await model.chat.completions.create(
@@ -52,10 +65,12 @@ async def webhook(request: Request):
     ):
         text += chunk.choices[0].delta.content or "" if chunk.choices else ""
         if text.strip() and not sent:
-            sent = await telegram.send_message(message.chat_id, text)
+            sent = await telegram.send_message(message.chat_id, markdownify(text), "MarkdownV2")
     if sent.text != text.strip():
-        await sent.edit_text(text)
+        await sent.edit_text(markdownify(text), "MarkdownV2")
     remember(message, "assistant", text)
+    metrics.add_metric("TurnsAnswered", "Count", 1)
+    metrics.flush_metrics()
     return {"ok": True}
 
 

@@ -57,7 +57,7 @@ class Child:
         self._ids = itertools.count()
         self._waiting: dict[int, asyncio.Future[Any]] = {}
         # None of the user's credentials or proxies: children talk only to loopback.
-        environ = {"PATH": os.environ["PATH"], **environ}
+        environ = {**{name: os.environ.get(name, "") for name in ("PATH", "PYTHONPATH")}, **environ}
         pipe = subprocess.PIPE
         with LOG.open("a") as log:
             self._process = subprocess.Popen(

@@ -16,8 +16,12 @@ from driplet.local.aws import aws_client
 from driplet.local.simulators import Chat
 from tests.world import RESOURCES
 
-_BASELINE = ["fastapi", "mangum", "boto3", "python-telegram-bot", "openai"]
+_BASELINE = [
+    *("fastapi", "mangum", "boto3", "aws-lambda-powertools"),
+    *("python-telegram-bot", "telegramify-markdown", "openai"),
+]
 _ROUNDS = 7
+_SECRETS_PATH = "/driplet/cold"
 _PLAIN, _COMPILED = "Baseline, as `sam build` ships it", "Baseline, with bytecode"
 _WEBHOOK, _OURS = "Driplet, to the webhook's answer", "Driplet, webhook and worker"
 # The most that Driplet may take, as a share of each.
@@ -60,13 +64,19 @@ async def cold(options: Namespace, report: Report) -> None:
 
 
 def _as_deployed(rig: Rig) -> dict[str, str]:
-    """With the project's own bot, and the account's limit in the table."""
+    """The project's own bot, on Telegram alone, with the account's limit in the table."""
+    url = rig.environ["AWS_ENDPOINT_URL"]
+    ssm = aws_client("ssm", url)
+    for name, value in rig.settings.items():
+        if name.startswith(("TELEGRAM_", "LLM_")):
+            ssm.put_parameter(Name=f"{_SECRETS_PATH}/{name}", Value=value, Type="SecureString")
     item = {"pk": {"S": "account"}, "sk": {"S": "concurrency"}, "unreserved": {"N": "1000"}}
-    aws_client("dynamodb", rig.environ["AWS_ENDPOINT_URL"]).put_item(
+    aws_client("dynamodb", url).put_item(
         TableName=rig.environ["DRIPLET_TABLE"],
         Item=item | {"expires": {"N": str(int(time.time()) + 86_400)}},
     )
-    return rig.environ | {"DRIPLET_APP": "", "MAX_REPLIES_AT_ONCE": ""}
+    unset = {"DRIPLET_APP": "", "MAX_REPLIES_AT_ONCE": "", "PYTHONPATH": ""}
+    return rig.environ | unset | {"DRIPLET_SECRETS_PATH": _SECRETS_PATH}
 
 
 async def _baselines_reply(rig: Rig, baseline: Function) -> tuple[float, float]:

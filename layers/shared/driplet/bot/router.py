@@ -270,7 +270,8 @@ def _checked_hook(hook: F) -> F:
 def _keyword_pattern(keyword: object) -> re.Pattern[str]:
     if not isinstance(keyword, str) or not keyword.strip():
         raise ValueError(f'write @bot.when("keyword") or pass a compiled pattern, not {keyword!r}')
-    letter = f"[^\\W{_FIRST_UNSPACED}-\U0010ffff]"
+    # A range of all the other characters would take 10 ms to compile, for each keyword.
+    letter = f"(?-i:(?=\\w)[\0-{chr(ord(_FIRST_UNSPACED) - 1)}])"
     before = f"(?<!{letter})" if keyword[0] < _FIRST_UNSPACED else ""
     after = f"(?!{letter})" if keyword[-1] < _FIRST_UNSPACED else ""
     return re.compile(before + re.escape(keyword) + after, re.IGNORECASE)

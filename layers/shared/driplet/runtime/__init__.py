@@ -14,3 +14,14 @@ def cold_start() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def load_fastapi() -> None:
+    """Its OpenAPI models, which no function uses, are then built only if something asks."""
+    from pydantic import BaseModel
+
+    BaseModel.model_config["defer_build"] = True
+    try:
+        import fastapi  # noqa: F401
+    finally:
+        del BaseModel.model_config["defer_build"]

@@ -4,6 +4,8 @@ import logging
 import threading
 from pathlib import Path
 
+import anyio
+
 from driplet.bot.context import Context
 from driplet.bot.router import Bot, Route
 from driplet.channels.registry import switched_on
@@ -82,6 +84,7 @@ class BotFile:
 def start_bot(services: Services, path: Path) -> BotFile:
     """Load at start all that the first reply would otherwise wait for."""
     services.http()
+    anyio.get_available_backends()  # httpx would load its sockets at the first call.
     for name in switched_on(services.settings):
         try:
             services.channel(name)

@@ -10,11 +10,12 @@ import os
 import random
 import threading
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import boto3
 from botocore.config import Config
 from botocore.exceptions import ClientError
 
@@ -23,6 +24,7 @@ from driplet.channels.registry import missing_settings, open_channel
 from driplet.chat.incoming import Event
 from driplet.delivery.budget import Clock
 from driplet.runtime import telemetry
+from driplet.runtime.aws_session import new_session
 from driplet.runtime.concurrency import AccountLimit, replies_at_once
 from driplet.runtime.parameters import read_parameters, will_pass
 from driplet.runtime.settings import SettingError, Settings
@@ -233,7 +235,7 @@ class Services:
 
     @cached_property
     def _session(self) -> Any:
-        return boto3.Session()
+        return new_session()
 
     @cached_property
     def _ssm(self) -> Any:
@@ -250,10 +252,24 @@ class Services:
         telemetry.configure(settings)
 
 
-def start_services() -> Services:
-    """For a function's start: does the slow set-up once, and names what is missing."""
+@contextmanager
+def starting_services() -> Iterator[Services]:
+    """For a function's start. They are ready after the block, whose imports hide SSM's wait."""
     telemetry.start_logging()
     services = Services()
+    with ThreadPoolExecutor(1) as thread:
+        prepared = thread.submit(_prepare, services)
+        yield services
+    prepared.result()
+
+
+def start_services() -> Services:
+    with starting_services() as services:
+        return services
+
+
+def _prepare(services: Services) -> None:
+    """Does the slow set-up once, and names what is missing."""
     services.table  # noqa: B018
     try:
         services.read_secrets()
@@ -263,4 +279,3 @@ def start_services() -> Services:
         logger.warning("SSM is busy, so the first request will wait for the settings")
     for problem in services.settings.problems():
         logger.error(problem)
-    return services

@@ -33,8 +33,8 @@ _ONLY_CHANCE_SECONDS = 3.0
 _ONLY_CHANCE_TRIES = 3
 
 
-def webhook_handler() -> Callable[[Any, Any], Any]:
-    services = start_services()
+def webhook_handler(services: Services | None = None) -> Callable[[Any, Any], Any]:
+    services = services or start_services()
     services.settings.require("DRIPLET_STATE_MACHINE")
     services.step_functions  # noqa: B018
     serve = Mangum(create_app(services), lifespan="off")

@@ -10,7 +10,7 @@ from driplet.channels.registry import PLATFORMS, missing_settings
 from driplet.runtime.bot_file import start_bot
 from driplet.runtime.runner import Job, run_job
 from driplet.runtime.self_check import check_self
-from driplet.runtime.services import RECHECK_SECONDS, start_services
+from driplet.runtime.services import RECHECK_SECONDS, Services, start_services
 from driplet.runtime.telemetry import logging_turn
 from driplet.store.inbox import key_of
 
@@ -24,10 +24,10 @@ class WorkerFailed(Exception):
 class Worker:
     """Takes {"conversation", "entry", "machine"}, and returns {"wait": seconds}; 0 is done."""
 
-    def __init__(self, bot_file: Path) -> None:
+    def __init__(self, bot_file: Path, services: Services | None = None) -> None:
         # One loop for the instance's life, so that connections are used again.
         self.runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
-        self._services = start_services()
+        self._services = services or start_services()
         self._bot = start_bot(self._services, bot_file)
 
     def __call__(self, event: Mapping[str, Any], context: Any) -> Mapping[str, object]:

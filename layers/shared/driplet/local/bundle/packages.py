@@ -65,6 +65,8 @@ class Packages:
         shutil.rmtree(self._home, ignore_errors=True)
         self._fetch(layer_pins, self.layer)
         self._fetch([pin for pin in pins if pin.startswith("-") or pin not in layer_pins], self.bot)
+        # httpx loads its command line, and with it click, at every start unless it is missing.
+        (self.layer / "httpx/_main.py").unlink(missing_ok=True)
         for name, content in driplet.items():
             (self.layer / name).parent.mkdir(parents=True, exist_ok=True)
             (self.layer / name).write_bytes(content)
