@@ -189,7 +189,7 @@ Resources:
       CodeUri: functions
       Handler: chat.sh
       Role: !GetAtt ChatRole.Arn
-      MemorySize: 1024
+      MemorySize: 512
       Timeout: 900
       Layers:
         - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:753240598075:layer:LambdaAdapterLayerArm64:${WebAdapterVersion}
@@ -336,15 +336,6 @@ Resources:
         Statement:
           - {Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}
       ManagedPolicyArns: [!Ref FunctionPolicy, !Ref BotPolicy]
-      Policies:
-        - PolicyName: ReadConcurrency
-          PolicyDocument:
-            Version: "2012-10-17"
-            Statement:
-              # For the account's concurrency. The action takes no narrower resource.
-              - Effect: Allow
-                Action: [lambda:GetAccountSettings]
-                Resource: ["*"]
 
   ChatRole:
     Type: AWS::IAM::Role
@@ -355,6 +346,15 @@ Resources:
         Statement:
           - {Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}
       ManagedPolicyArns: [!Ref FunctionPolicy, !Ref BotPolicy]
+      Policies:
+        - PolicyName: StopAnsweredJobs
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [states:StopExecution]
+                Resource:
+                  - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${StateMachine.Name}:*
 
   # The only role that can change a setting, and it runs none of the bot's code.
   RenewalRole:
@@ -412,6 +412,10 @@ Resources:
           - Effect: Allow
             Action: [dynamodb:PutItem, dynamodb:UpdateItem]
             Resource: [!GetAtt Table.Arn]
+          # For the account's concurrency. The action takes no narrower resource.
+          - Effect: Allow
+            Action: [lambda:GetAccountSettings]
+            Resource: ["*"]
           # Without ListBucket, S3 says "access denied" for a file that has expired.
           - Effect: Allow
             Action: [s3:PutObject, s3:GetObject, s3:ListBucket]

@@ -134,6 +134,10 @@ class Instance(Services):
         await self.step("start", entry)
         self.world.start(conversation, entry, *[suffix] * bool(suffix))
 
+    async def stop_job(self, entry):
+        await self.step("stop", entry)
+        self.world.executions[key_of(entry)].cancel()
+
     def emit(self, amounts, channel):
         if not self.dead:
             self.world.metrics.update(amounts)

@@ -99,7 +99,7 @@ def _is_met(condition, context):
 
 def context_of_write(request):
     """What IAM sees of a call on one item: its partition, and each attribute it names."""
-    if not (item := request.get("Item") or request.get("Key")):
+    if not isinstance(item := request.get("Item") or request.get("Key"), dict):
         return ()
     text = " ".join(text for name, text in request.items() if name.endswith("Expression"))
     # Not values, functions or keywords, which are in capitals.

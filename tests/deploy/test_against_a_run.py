@@ -119,7 +119,7 @@ def resources_of(service, params):
     if service == "ssm":
         paths = params.get("Names") or [params["Path"]]
         return [ARN.format(service, f"parameter{path}") for path in paths]
-    return [params["stateMachineArn"]]
+    return [params.get("stateMachineArn") or params["executionArn"]]
 
 
 def exercise(stack, output):
@@ -200,6 +200,7 @@ def run(tmp_path_factory):
         "WebChat": "true",
         "Table.Arn": ARN.format("dynamodb", f"table/{stack.aws.name}"),
         "StateMachine": stack.aws.state_machine,
+        "StateMachine.Name": stack.aws.name,
     }
     # Threads share the stream here, so a line can hold two records.
     text = (output.getvalue() + logs.getvalue()).replace("}{", "}\n{")

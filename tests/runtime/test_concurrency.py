@@ -12,6 +12,7 @@ from driplet import Bot
 from driplet.runtime.concurrency import AccountLimit, replies_at_once
 from driplet.store.slots import SLOT_SECONDS, Slot
 from tests.state_machine import StateError
+from tests.web.site import SECRET, ChatFunction, bearer
 from tests.world import World, shown, throttled
 
 pytestmark = pytest.mark.looptime
@@ -97,6 +98,24 @@ async def test_a_dead_workers_slot_lapses():
     await account.settle()
     assert shown(chat) == ["About it"]
     assert account.now < SLOT_SECONDS + 20
+
+
+async def test_web_replies_take_the_same_slots_and_give_them_back():
+    account = Account(2, 5, WEB_TOKEN_SECRET=SECRET)
+    page = ChatFunction(account)
+    first = await page.send("one", "ann")
+    refused = await page.http.post("/chat", json={"text": "two"}, headers=bearer("bob"))
+    queued = await page.ask("three", "cat", wait=False)
+    early = await page.http.get(f"/chat/{queued.id}/events", headers=bearer("cat"))
+    await account.say(chat := account.chat("discord"), "four")
+    assert (refused.status_code, early.status_code) == (503, 503)
+    assert queued.frames[-1] == {"type": "queued"}
+    assert (await first).text == "About one"
+    assert ["slots" in item for item in account.items("slots")] == [False]
+    await account.settle()
+    assert (await (await page.join(queued.id, "cat"))).text == "About three"
+    assert (shown(chat), account.most_replying) == (["About four"], 1)
+    assert len(account.items("history")) == 3
 
 
 async def test_a_lone_reply_does_not_wait_for_its_slot():

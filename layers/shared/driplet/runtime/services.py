@@ -193,6 +193,11 @@ class Services:
                 raise
             logger.info("The job was already started")
 
+    async def stop_job(self, entry: str) -> None:
+        machine = self.settings.require("DRIPLET_STATE_MACHINE")
+        execution = f"{machine.replace(':stateMachine:', ':execution:')}:{key_of(entry)}"
+        await self.step_functions("stop_execution", {"executionArn": execution})
+
     async def refresh_settings(self, max_age: float = SECRETS_MAX_AGE) -> None:
         """Pick up rotated secrets. If SSM fails, the last ones that were read stay in use."""
         if not self._secrets_are_stale(max_age):

@@ -38,6 +38,7 @@ from driplet.runtime.web.requests import (
     wants_drawing,
 )
 from driplet.runtime.web.script import widget_script
+from driplet.runtime.web.slots import HeldSlots, NoSlot, start_taking_slot
 from driplet.store.frames import FrameLog
 from driplet.store.inbox import InboxFull, Stop, event_key
 
@@ -67,6 +68,7 @@ def create_app(services: Services, current_bot: Callable[[], Bot]) -> FastAPI:
 
     app = FastAPI(openapi_url=None, lifespan=drain)
     app.state.running = running
+    app.add_middleware(HeldSlots)
     app.add_middleware(ListedOrigins, services)
 
     def keep_running(task: asyncio.Task[None]) -> None:
@@ -106,7 +108,7 @@ def create_app(services: Services, current_bot: Callable[[], Bot]) -> FastAPI:
         )  # fmt: skip
         await admit(request, user, message)
         reply = WebReply(services, current_bot(), with_command(message), waits=posted.waits)
-        keep_running(await reply.start())
+        keep_running(await reply.start(await start_taking_slot(services, request)))
         return event_stream(request, f"{posted.name}.{reply.key}", reply.frames())
 
     @app.get("/chat/history")
@@ -127,6 +129,8 @@ def create_app(services: Services, current_bot: Callable[[], Bot]) -> FastAPI:
     @app.get("/chat/{reply_id}/events")
     async def events(request: Request, reply_id: str) -> Response:
         conversation, key, left_entry = await find(request, reply_id)
+        if not await (await start_taking_slot(services, request)).is_granted():
+            raise NoSlot
         for waiting in await services.inbox.load(conversation, [left_entry] if left_entry else []):
             if isinstance(waiting.event, Message):
                 reply = WebReply(services, current_bot(), waiting.event)
@@ -161,6 +165,7 @@ def create_app(services: Services, current_bot: Callable[[], Bot]) -> FastAPI:
 
     @app.exception_handler(HTTPException)
     @app.exception_handler(InboxFull)
+    @app.exception_handler(NoSlot)
     @app.exception_handler(StoreUnavailable)
     async def refuse(request: Request, error: Exception) -> Response:
         if not isinstance(error, HTTPException):

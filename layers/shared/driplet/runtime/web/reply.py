@@ -18,9 +18,11 @@ from driplet.runtime.broadcast import Broadcast
 from driplet.runtime.runner import Runner, take_lease
 from driplet.runtime.services import Services
 from driplet.runtime.telemetry import logging_turn
+from driplet.runtime.web.slots import NoSlot
 from driplet.store.frames import FrameLog
 from driplet.store.inbox import event_key
 from driplet.store.lease import Busy, Lease
+from driplet.store.slots import Slot
 from driplet.turn.store import LeaseLost
 
 logger = logging.getLogger(__name__)
@@ -41,7 +43,7 @@ class WebReply:
         self._bot = bot
         self._message = message
         self._waits = waits
-        self._is_behind_others = False
+        self._is_behind_others = self._is_answered = False
         self._live: asyncio.Queue[Frame | None] = asyncio.Queue()
         self._plan = bot.plan(message)
         self._broadcast = Broadcast(
@@ -53,12 +55,15 @@ class WebReply:
         )
         self._deadline = services.clock() + REPLY_SECONDS
 
-    async def start(self) -> "asyncio.Task[None]":
+    async def start(self, slot: Slot) -> "asyncio.Task[None]":
         """Store the message. The task that answers it does not depend on any reader."""
         is_new, entry = await self._broadcast.begin(), None
         if self._message.command == "stop":
             await self._services.inbox.request_stop(self._message)
         else:  # A repeat too, since the first request may have failed halfway.
+            self._is_behind_others = not await slot.is_granted()
+            if self._is_behind_others and self._waits:
+                raise NoSlot
             entry = await self._services.accept(self._message)
         is_ours = is_new or bool(entry and await self._broadcast.take_over())
         return asyncio.create_task(self._run(entry) if is_ours else self._only_follow(entry))
@@ -88,6 +93,8 @@ class WebReply:
                         await asyncio.gather(self._answer(entry), self._start_job(entry))
                 if entry and self._is_behind_others:
                     await self._broadcast.leave(entry)
+                elif entry and self._is_answered:
+                    await self._stop_job(entry)
         finally:
             self._live.put_nowait(None)
 
@@ -102,11 +109,18 @@ class WebReply:
         except Exception:
             logger.exception("No worker will take over if this instance dies")
 
+    async def _stop_job(self, entry: str) -> None:
+        """Waking to find nothing to do would be a fifth of the reply's cost."""
+        try:
+            await self._services.stop_job(entry)
+        except Exception as error:
+            logger.warning("The execution will end by itself: %s", type(error).__name__)
+
     async def _answer(self, entry: str) -> None:
         services, broadcast = self._services, self._broadcast
         try:
             while services.clock() < self._deadline and not (
-                broadcast.superseded or broadcast.ended
+                broadcast.superseded or broadcast.ended or self._is_behind_others
             ):
                 wait = _POLL_SECONDS
                 with suppress(StoreUnavailable):
@@ -114,7 +128,8 @@ class WebReply:
                     self._is_behind_others = not self._waits and entry in lease.entries[1:]
                     if not isinstance(lease, Busy):
                         wait = await self._take_turn(lease, entry)
-                    if self._is_behind_others or entry not in lease.entries:
+                    self._is_answered = entry not in lease.entries
+                    if self._is_behind_others or self._is_answered:
                         return
                 await asyncio.sleep(wait)
         except (Exception, LeaseLost):
