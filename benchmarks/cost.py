@@ -42,6 +42,7 @@ _KINDS = {
     "Slack": ("slack", ""),
     "Web": ("web", ""),
     "Telegram, with a file and buttons": ("telegram", "invoice"),
+    "WhatsApp, with a file and buttons": ("whatsapp", "invoice"),
     "Telegram, every second one a reminder": ("telegram", "remind"),
 }
 _SERVICES = {
@@ -104,9 +105,6 @@ class Meter:
             units[name] += sum(max(1, math.ceil(size / step)) for size in sizes)
         return units
 
-    def largest_write(self) -> int:
-        return max(max(sizes) for _, name, sizes in self._bills.values() if name == "update_item")
-
     def _sizes(self, operation: str, params: Wire) -> list[int]:
         match operation:
             case "query":
@@ -167,7 +165,8 @@ async def _use(place: str, question: str, seed: int) -> Counter[str]:
         else:
             await world.say(chat, text)
         await world.settle()
-        await asyncio.sleep(60)
+        # Slack's signatures are checked against the real clock, which stands still here.
+        await asyncio.sleep(15 if place == "slack" else 60)
     if await world.failures():
         raise AssertionError("a turn failed")
     receipts = _RECEIPTS * len(chat.messages) if place == "whatsapp" else 0

@@ -122,7 +122,7 @@ def resources_of(service, params):
     return [params.get("stateMachineArn") or params["executionArn"]]
 
 
-def exercise(stack, output):
+def exercise(stack, output, logs):
     def say(text, fault=None, kind="send", platform="telegram", chat=None):
         chat = chat or stack.sims[platform].open_chat()
         if fault:
@@ -173,6 +173,8 @@ def exercise(stack, output):
             authorised = {"authorization": f"Bearer {SEND_KEY}"}
             assert http.post("/send", json=job, headers=authorised).status_code == 202
         eventually(lambda: first.messages[-1].attachments)
+        # The web has no webhook, and nor has what the two jobs sent.
+        eventually(lambda: len(turns_without_a_webhook(records_in(logs))) >= 3)
     stack.aws.client("dynamodb").delete_table(TableName=stack.aws.name)
     say("a private question")
 
@@ -195,19 +197,17 @@ def run(tmp_path_factory):
         handler.setFormatter(telemetry._Formatter())
         patch.setattr(logging.getLogger("driplet"), "handlers", [handler])
         with stack:
-            exercise(stack, output)
+            exercise(stack, output, logs)
     names = {
         "WebChat": "true",
         "Table.Arn": ARN.format("dynamodb", f"table/{stack.aws.name}"),
         "StateMachine": stack.aws.state_machine,
         "StateMachine.Name": stack.aws.name,
     }
-    # Threads share the stream here, so a line can hold two records.
-    text = (output.getvalue() + logs.getvalue()).replace("}{", "}\n{")
     return SimpleNamespace(
         template=Resolved(names),
         calls=calls,
-        records=[json.loads(line) for line in text.splitlines() if line],
+        records=records_in(output) + records_in(logs),
         secrets=stack.settings.secrets(),
     )
 
@@ -261,9 +261,18 @@ def queries(run):
 def privacy(run):
     text = json.dumps(run.records)
     assert [item for item in ("private question", "An answer", *run.secrets) if item in text] == []
+    assert len(turns_without_a_webhook(run.records)) == 3
+
+
+def turns_without_a_webhook(records):
     turns = {
-        message: {record["turn"] for record in run.records if record.get("message") == message}
+        message: {record["turn"] for record in records if record.get("message") == message}
         for message in ("Message accepted", "Send accepted", "Turn ended")
     }
-    # The web has no webhook, and nor has what the two jobs sent.
-    assert len(turns["Turn ended"] - turns["Message accepted"] - turns["Send accepted"]) == 3
+    return turns["Turn ended"] - turns["Message accepted"] - turns["Send accepted"]
+
+
+def records_in(stream):
+    """Threads share the stream here, so a line can hold two records."""
+    lines = stream.getvalue().replace("}{", "}\n{").splitlines()
+    return [json.loads(line) for line in lines if line]

@@ -33,7 +33,7 @@ def test_it_asks_for_each_setting_that_its_code_reads_and_may_read_no_other_secr
     package = ROOT / "layers/shared/driplet"
     files = [*package.glob("channels/**/*.py"), *package.glob("runtime/*.py")]
     source = "".join(path.read_text("utf-8") for path in files)
-    for_turns = re.compile("(LLM|STT|WEB|MAX|HISTORY|PAUSE)_")
+    for_turns = re.compile(r"(LLM|STT|WEB|MAX|HISTORY|PAUSE|DISCORD_BOT|\w+_MESSAGES_PER)_")
     read = {name for name in setting_names() if f'"{name}"' in source and not for_turns.match(name)}
     asked = set(TEMPLATE.variables(WEBHOOK)["DRIPLET_READS"].split())
     assert read - asked == set()
@@ -72,7 +72,8 @@ async def test_it_may_make_its_own_writes_and_none_of_the_workers_other_kinds():
         request.get("Item") or request["Key"] for op, request in others if may_write(op, request)
     )
     assert others
-    assert {key["sk"]["S"].partition("#")[0] for key in allowed} <= {"head", "message"}
+    kinds = {key["sk"]["S"].partition("#")[0] for key in allowed}
+    assert kinds <= {"head", "message", "report"}  # The webhook writes these kinds too.
     assert not may_write("put_item", {"Item": {"pk": {"S": "failures"}, "sk": {"S": "1"}}})
 
 
