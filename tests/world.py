@@ -136,7 +136,7 @@ class Instance(Services):
 
     async def stop_job(self, entry):
         await self.step("stop", entry)
-        self.world.executions[key_of(entry)].cancel()
+        self.world.stopped.add(entry)
 
     def emit(self, amounts, channel):
         if not self.dead:
@@ -187,6 +187,7 @@ class World:
         self._reads = {}
         self.metrics = Counter()
         self.executions = {}
+        self.stopped = set()
         self.workers = {}
         self.invocations = 0
         self.lambda_seconds = 0.0
@@ -269,6 +270,8 @@ class World:
 
     async def _invoke(self, event):
         """As Lambda runs the worker. An error that no outage explains fails the test."""
+        if event["entry"] in self.stopped:  # Stopping an execution leaves a running worker alone.
+            return {"wait": 0}
         if len(self.workers) >= self.concurrency:
             raise StateError("Lambda.TooManyRequestsException")
         job = Job(event["conversation"], event["entry"], self.lambda_timeout, "give_up" in event)
