@@ -68,6 +68,7 @@ def test_passing_time_fires_timers_and_closes_whatsapps_window(page, stack):
     expect(pane(page, "telegram").get_by_text("1 day 6 h later")).to_be_visible()
     expect(page.locator("#failures")).to_contain_text("on WhatsApp")
     expect(replies(page, "whatsapp")).to_have_text("I will.")
+    expect(pane(page, "web").locator("li.failed")).to_have_count(0)
     expect(page.locator("#clock")).to_contain_text("ahead")
 
 

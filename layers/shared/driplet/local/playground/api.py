@@ -55,6 +55,8 @@ class Playground:
         self.bot = BotCheck(bot_file, bot_name)
         self._rooms: dict[str, Room] = {}
         self._failures = Failures()
+        # A reader that follows a reply would take a jump of the clock for its death.
+        self._web_requests = 0
         # Tells a page that it is talking to a new server.
         self._run = secrets.token_hex(4)
 
@@ -74,9 +76,13 @@ class Playground:
 
         async def app(scope: Scope, receive: Receive, send: Send) -> None:
             path = scope.get("path", "")
-            await (own if path == "/" or path.startswith("/playground/") else inner)(
-                scope, receive, send
-            )
+            is_own = path == "/" or path.startswith("/playground/")
+            is_chat = path.startswith("/chat")
+            self._web_requests += is_chat
+            try:
+                await (own if is_own else inner)(scope, receive, send)
+            finally:
+                self._web_requests -= is_chat
 
         return app
 
@@ -113,10 +119,11 @@ class Playground:
 
         @app.post("/playground/time", status_code=204)
         async def pass_time(span: Text) -> None:
-            def is_sending() -> bool:
-                return any(pane.delivering.locked() for pane in self._panes())
+            def is_in_use() -> bool:
+                is_sending = any(pane.delivering.locked() for pane in self._panes())
+                return is_sending or self._web_requests > 0
 
-            await stack.pass_time(seconds_in(span), is_sending)
+            await stack.pass_time(seconds_in(span), is_in_use)
 
     def _add_room_routes(self, app: FastAPI) -> None:
         @app.get(_ROOM)

@@ -97,7 +97,7 @@ function draw(state) {
   }
   loads = state.bot.loads;
   for (const [name, pane] of Object.entries(state.panes)) panes.get(name).update(pane);
-  panes.get("web").update(state.web);
+  panes.get("web").update(state.web, passing);
   setText(byId("clock"), state.ahead ? `The clock is ${duration(state.ahead)} ahead.` : "");
   drawFaults(state.faults, titleOf);
   drawFailures(state.failures, titleOf);

@@ -155,10 +155,12 @@ export class WebPane extends Pane {
   }
 
   // On a site, the widget finds what the bot has said by itself only at its next look.
-  update({ conversation, busy, version }) {
-    if (version !== (this.version ?? version)) this.widget.refresh();
-    Object.assign(this, { busy, version });
+  update({ conversation, busy, version }, isTimePassing) {
+    this.busy = busy;
     this.drawKey(conversation);
+    if (isTimePassing) return; // It would join replies that expire a moment later.
+    if (version !== (this.version ?? version)) this.widget.refresh();
+    this.version = version;
   }
 
   record(frame) {
