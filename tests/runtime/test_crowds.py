@@ -52,6 +52,19 @@ async def test_a_number_with_a_set_rate_keeps_to_it_across_the_state_machines_wa
     assert 30 < world.invocations <= 45  # Some waited there, and none twice.
 
 
+async def test_a_broadcast_shares_the_bots_limit():
+    key, slow = "k" * 40, {"telegram": {"messages_per_second": 4}}
+    world = quick_world(replying(), sims=slow, TELEGRAM_MESSAGES_PER_SECOND="4", SEND_API_KEY=key)
+    chats = [world.chat() for _ in range(10)]
+    await asyncio.gather(*(world.ask(chat, "hello") for chat in chats))
+    for chat in chats:
+        news = {"conversation": f"telegram:{chat.id}", "text": "News"}
+        await world.http.post("/send", json=news, headers={"authorization": f"Bearer {key}"})
+    await world.settle()
+    assert [shown(chat) for chat in chats] == [["Hi", "News"]] * 10
+    assert not any(call.rate_limited for call in world.sims["telegram"].calls)
+
+
 @pytest.mark.parametrize("rate", ["0", "1001"])
 async def test_a_rate_that_no_platform_has_is_named(rate):
     problems = World(TELEGRAM_MESSAGES_PER_SECOND=rate).services.settings.problems()

@@ -32,6 +32,14 @@ def button_in(item: Json) -> tuple[str, str]:
 def _bare_message(item: Json, user: Json, conversation: str) -> Message | None:
     if not (item["token"].text and item["id"].id and item["application_id"].id):
         return None
+    route = {
+        "application": item["application_id"].id,
+        "token": item["token"].text,
+        "received": int(time.time()),
+        "capped": item["authorizing_integration_owners"].keys == ["1"],
+        "channel": item["channel_id"].id or item["channel"]["id"].id,
+        "max_file_bytes": item["attachment_size_limit"].integer,
+    }
     return Message(
         channel="discord",
         id=item["id"].id,
@@ -43,14 +51,8 @@ def _bare_message(item: Json, user: Json, conversation: str) -> Message | None:
         in_group=is_shared(item),
         mergeable=False,
         locale=item["locale"].id,
-        route={
-            "application": item["application_id"].id,
-            "token": item["token"].text,
-            "received": int(time.time()),
-            "capped": item["authorizing_integration_owners"].keys == ["1"],
-            "channel": item["channel_id"].id or item["channel"]["id"].id,
-            "max_file_bytes": item["attachment_size_limit"].integer,
-        },
+        route=route,
+        room_route=route if is_shared(item) else None,
         raw=item.value,
     )
 
