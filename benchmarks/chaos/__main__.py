@@ -15,6 +15,7 @@ from benchmarks.chaos.deployment import Deployment
 from benchmarks.chaos.faults import GROUPS, Plan
 from benchmarks.chaos.questions import KINDS
 from benchmarks.chaos.run import PLACES, Run, Verdict
+from benchmarks.chaos.sabotage import SAFEGUARDS
 
 _OWN_LAYER = Path(__file__).parents[2] / "layers/shared"
 
@@ -32,7 +33,7 @@ def read_options() -> argparse.Namespace:
     add("--places", nargs="+", choices=PLACES, default=PLACES)
     add("--ending", type=float, default=600, help="seconds to wait after the last question")
     add("--layer", type=Path, default=_OWN_LAYER, help="another checkout's layers/shared to test")
-    add("--disable", choices=["lease", "journal"], default="", help="a safeguard to take away")
+    add("--disable", choices=SAFEGUARDS, default="", help="a safeguard to take away")
     options = parser.parse_args()
     options.layer = options.layer.resolve()
     if not (options.layer / "../../functions/worker.py").is_file():

@@ -1,4 +1,4 @@
-"""DynamoDB and Step Functions as the functions meet them: moto, behind faults."""
+"""DynamoDB, S3 and Step Functions as the functions meet them: moto, behind faults."""
 
 import asyncio
 from copy import copy
@@ -31,18 +31,19 @@ class FaultyAws:
 
     async def answer(self, request: Request) -> Response:
         body = await request.body()
-        service = "dynamodb" if "DynamoDB" in request.headers["x-amz-target"] else "states"
-        fault = self._faults.fault_for(service, body.decode())
+        target = request.headers.get("x-amz-target")
+        service = "s3" if target is None else "dynamodb" if "DynamoDB" in target else "states"
+        fault = self._faults.fault_for(service, body.decode() if target else "")
         if fault == "late":
             await asyncio.sleep(_LATE_WRITE_SECONDS)
         if fault in (None, "late", "lost"):
-            url = f"https://{service}.{REGION}.amazonaws.com/"
+            url = f"https://{service}.{REGION}.amazonaws.com/{request.path_params['rest'].lstrip('/')}"
             headers = {name.title(): value for name, value in request.headers.items()}
-            call = AWSRequest("POST", url, headers, body).prepare()
+            call = AWSRequest(request.method, url, headers, body).prepare()
             status, _, answer = self._moto.process_request(call)
         if fault in _ERRORS:
             status, error = _ERRORS[fault]
-            return JSONResponse({"__type": error}, status)
+            return JSONResponse({"__type": error}, status) if target else Response(b"", status)
         return Response(answer, status, media_type="application/x-amz-json-1.0")
 
 

@@ -4,12 +4,19 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import pairwise
 from typing import NamedTuple
 
 from benchmarks.chaos.history import Asked, History, Shown
-from benchmarks.chaos.questions import CURSOR, EFFECT_KINDS
+from benchmarks.chaos.questions import (
+    CURSOR,
+    DAMAGE,
+    EFFECT_KINDS,
+    TAP_KINDS,
+    TIMER_KINDS,
+    WORDS_BEFORE_A_TAP,
+)
 from driplet import Texts
 
 VIOLATIONS = (
@@ -24,6 +31,9 @@ VIOLATIONS = (
     DESPITE_REPORT := "repeated despite a report",
     EFFECT_TWICE := "side effect twice",
     EFFECT_MISSING := "side effect missing",
+    UNCONFIRMED := "side effect without a Yes",
+    EARLY := "timer fired early",
+    DAMAGED := "file damaged",
     RERUN := "handler run again without cause",
     RAN_ANYWAY := "run after being turned down",
     STOP_IGNORED := "stop ignored",
@@ -59,6 +69,7 @@ class Finding(NamedTuple):
 
 def check(history: History) -> list[Finding]:
     """Each violation and each allowed blemish, once for the question or message that has it."""
+    history = replace(history, asked=_in_order_of_turns(history))
     copies, findings = _trace(history)
     for asked in history.asked:
         own = copies[asked.question.name]
@@ -70,6 +81,24 @@ def check(history: History) -> list[Finding]:
         ]
         findings += [Finding(kind, asked.question.name) for kind in kinds]
     return list(dict.fromkeys([*findings, *_out_of_order(history), *_left_over(history)]))
+
+
+def _in_order_of_turns(history: History) -> list[Asked]:
+    """A timer's turn comes after those that had begun to answer when it fired."""
+    began = {
+        asked.question.name: min(
+            (m.sent_at for m in history.shown if asked.question.is_answered_in(m.text)),
+            default=math.inf,
+        )
+        for asked in history.asked
+    }
+    timers = [a for a in history.asked if a.question.kind in TIMER_KINDS and a.handler_runs]
+    ordered = history.asked[:]
+    for timer in sorted(timers, key=lambda timer: timer.handler_runs[0]):
+        fired = timer.handler_runs[0]
+        before = (n for n, a in enumerate(ordered) if a is timer or began[a.question.name] < fired)
+        ordered.insert(max(before), ordered.pop(ordered.index(timer)))
+    return ordered
 
 
 # For each word or notice of one answer, the messages that hold it, in the order of their sending.
@@ -96,7 +125,7 @@ def _trace(history: History) -> tuple[defaultdict[str, Copies], list[Finding]]:
             if owner:
                 copies[owner.question.name].setdefault(token, []).append(message)
             else:
-                foreign.append(Finding(FOREIGN, message.text))
+                foreign.append(Finding(DAMAGED if token == DAMAGE else FOREIGN, message.text))
     return copies, foreign
 
 
@@ -123,13 +152,16 @@ def _judge_wholeness(history: History, asked: Asked, own: Copies) -> Iterator[st
     question = asked.question
     if asked.turned_down:
         return
-    if asked.stopped_at is None:
+    if question.kind in TAP_KINDS and not asked.tapped:
+        due = question.words[:WORDS_BEFORE_A_TAP]
+    elif asked.stopped_at is None:
         ending = {"broken": [_CUT_OFF], "raise": [_APOLOGY]}.get(question.kind, [])
         due = question.words + ending
     else:  # It may end anywhere after what the user had read, but may have no hole.
         reached = max((n for n, word in enumerate(question.words, 1) if word in own), default=0)
         due = question.words[: max(reached, asked.words_read)]
     lost = any(token not in own for token in due)
+    lost |= question.kind in TAP_KINDS and not asked.offered
     # Merged questions share a turn, and so its record and whatever befell it.
     turn = [other for other in history.asked if other.failure == asked.failure]
     if lost or question.kind == "raise":
@@ -174,16 +206,25 @@ def _judge_code(history: History, asked: Asked, own: Copies) -> Iterator[str]:
         yield RAN_ANYWAY
     if not all(history.upsets_in(*between) for between in pairwise(runs)):
         yield RERUN
-    if asked.side_effects > 1 and (kind != "lookup" or len(runs) < asked.side_effects):
+    effects = asked.side_effects
+    if len(effects) > 1 and (kind != "lookup" or len(runs) < len(effects)):
         yield EFFECT_TWICE
+    is_wanted = kind not in TAP_KINDS or asked.tapped == "Yes"
+    if kind in TAP_KINDS and effects and (not is_wanted or effects[0] < asked.tapped_at):
+        yield UNCONFIRMED
     # One that a crash interrupted just before it began is rightly never run.
     interrupted = len(runs) > 1 and kind != "lookup"
+    if kind == "confirm":
+        interrupted = history.upsets_in(asked.tapped_at, asked.answered_at or math.inf) > 0
     answered = asked.question.words[-1] in own
-    if kind in EFFECT_KINDS and answered and not asked.side_effects and not interrupted:
+    if kind in EFFECT_KINDS and is_wanted and answered and not effects and not interrupted:
         yield EFFECT_MISSING
 
 
 def _judge_timing(history: History, asked: Asked, own: Copies) -> Iterator[str]:
+    due = asked.set_at + asked.question.delay
+    if asked.question.kind in TIMER_KINDS and any(run < due for run in asked.handler_runs):
+        yield EARLY
     stopped, ended = asked.stopped_at, asked.model_ended_at
     if stopped and ended and ended - stopped > _STOPPING_SECONDS:
         if asked.question.words[-1] in own:
@@ -207,7 +248,8 @@ def _out_of_order(history: History) -> Iterator[Finding]:
 def _left_over(history: History) -> Iterator[Finding]:
     for message in history.shown:
         # A button cannot be taken off a message whose id the bot never learned.
-        if CURSOR in message.text or (message.has_stop_button and not _in_doubt(history, message)):
+        has_stop_button = message.has_stop_button and not _in_doubt(history, message)
+        if CURSOR in message.text or has_stop_button or message.has_used_buttons:
             yield Finding(STALE, message.text)
     if history.placeholders:
         yield Finding(STALE, "thinking")

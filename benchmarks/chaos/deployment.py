@@ -21,6 +21,7 @@ from benchmarks.chaos.faults import AwsFaults, Plan
 from benchmarks.chaos.model import TraceableModel
 from benchmarks.chaos.output import Output
 from benchmarks.chaos.processes import Function, Instance, use_layer
+from benchmarks.chaos.users import SEND_KEY
 from benchmarks.children import listen
 from driplet.local.aws import LocalAws
 from driplet.local.demo_model import DemoModel
@@ -39,6 +40,7 @@ class Deployment:
         self.sims = {name: simulator(latency=_LATENCY) for name, simulator in SIMULATORS.items()}
         self.model = TraceableModel(plan.seed, self.clock)
         self.aws_faults = AwsFaults(plan)
+        self.conversations: set[str] = set()
         self._project, self._log = layer.parents[1], log
         self._listener, url = listen()
         self._aws = LocalAws(self._project, self._run_task)
@@ -48,6 +50,8 @@ class Deployment:
             **self._aws.environ,
             **combined_settings(self.sims, f"{url}/platforms"),
             "AWS_ENDPOINT_URL": f"{url}/aws",
+            "AWS_ENDPOINT_URL_LAMBDA": self._aws.url,
+            "SEND_API_KEY": SEND_KEY,
             "DRIPLET_APP": str(Path(__file__).with_name("bot.py")),
             "LLM_PROVIDER": "openai",
             "LLM_MODEL": "traceable",
@@ -63,7 +67,9 @@ class Deployment:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         self._loop = asyncio.get_running_loop()
-        aws = Route("/aws{rest:path}", FaultyAws(self.aws_faults).answer, methods=["POST"])
+        aws = Route(
+            "/aws{rest:path}", FaultyAws(self.aws_faults).answer, methods=["GET", "POST", "PUT"]
+        )
         app = Starlette(
             routes=[
                 aws,
@@ -94,23 +100,37 @@ class Deployment:
         chat.acknowledge(webhook, answer["statusCode"], answer["body"])
         return answer["statusCode"]
 
+    async def post_send(self, body: dict[str, Any]) -> int:
+        headers = {"authorization": f"Bearer {SEND_KEY}"}
+        event = http_api_event("POST", "/send", headers, json.dumps(body).encode())
+        return (await self._webhook.invoke(event))["statusCode"]
+
     async def call_web(self, user: str, path: str, body: Any = None) -> AsyncIterator[Any]:
-        key = jwt.Key.load(self._web_secret, "HS256")
-        token = jwt.encode({"sub": user, "exp": int(time.time()) + 900}, key)
-        scope = {
-            "type": "http",
-            "method": "GET" if body is None else "POST",
-            "path": path,
-            "query_string": b"",
-            "headers": [(b"authorization", f"Bearer {token}".encode())],
-            "body": json.dumps(body).encode(),
-        }
         # An instance is harmed only once the page has a reply's id to join again by.
-        async for part in self._web.stream(scope, user, spared_parts=2):
+        async for part in self._web.stream(
+            self._web_request(user, path, body), user, spared_parts=2
+        ):
             if isinstance(part, int):
                 yield part
             elif part.startswith(b"data: "):
                 yield json.loads(part.removeprefix(b"data: "))
+
+    async def fetch_web(self, user: str, path: str) -> tuple[int, bytes]:
+        status, *body = [part async for part in self._web.stream(self._web_request(user, path), "")]
+        return status, b"".join(body)
+
+    def _web_request(self, user: str, path: str, body: Any = None) -> dict[str, Any]:
+        key = jwt.Key.load(self._web_secret, "HS256")
+        token = jwt.encode({"sub": user, "exp": int(time.time()) + 900}, key)
+        path, _, query = path.partition("?")
+        return {
+            "type": "http",
+            "method": "GET" if body is None else "POST",
+            "path": path,
+            "query_string": query.encode(),
+            "headers": [(b"authorization", f"Bearer {token}".encode())],
+            "body": json.dumps(body).encode(),
+        }
 
     def kill(self, key_end: str) -> bool:
         return bool(self._harm(key_end, signal.SIGKILL))
@@ -137,5 +157,7 @@ class Deployment:
 
     def _run_task(self, event: Any) -> Any:
         """Called by moto's state machine, on a thread of its own."""
-        invoking = self._worker.invoke(event, event["conversation"])
+        conversation = event.get("conversation", "")
+        self._loop.call_soon_threadsafe(self.conversations.add, conversation)
+        invoking = self._worker.invoke(event, conversation)
         return asyncio.run_coroutine_threadsafe(invoking, self._loop).result()

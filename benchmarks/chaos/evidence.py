@@ -6,12 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from benchmarks.chaos.chat_user import ChatUser
+from benchmarks.chaos.chat_user import ChatUser, words_of
 from benchmarks.chaos.faults import PATIENCE, PLATFORM_DOWN
 from benchmarks.chaos.history import Asked, Shown
 from benchmarks.chaos.output import Output
+from benchmarks.chaos.questions import WORD
 from benchmarks.chaos.users import User
 from benchmarks.chaos.web_user import WebUser
+from driplet.chat.buttons import ID_PREFIX
 from driplet.local.simulators import (
     Blocked,
     Call,
@@ -27,6 +29,7 @@ from driplet.local.simulators.faults import AmbiguousError, PermanentRefusal
 # A report that takes longer than this may be given up on.
 _REPORT_SECONDS = 10.0
 _REPORTING_PLATFORMS = ("whatsapp", "messenger")
+_BUTTON_REMOVING_PLATFORMS = ("telegram", "discord", "slack")
 
 
 @dataclass(frozen=True)
@@ -61,11 +64,12 @@ def complete(user: User, owner: Owner, model_ended_at: Mapping[str, float]) -> N
         name = asked.question.name
         asked.model_ended_at = model_ended_at.get(name)
         asked.handler_runs = output.witnessed["run", name]
-        asked.side_effects = len(output.witnessed["effect", name])
+        asked.side_effects = output.witnessed["effect", name]
+        asked.set_at = min(output.witnessed["set", name], default=asked.at)
         # Its own turn, and those of the reports about its answer.
         turns = [turn for label, turn in output.turn_by_webhook.items() if name in label.split()]
-        if isinstance(user, WebUser) and name in user.reply_ids:
-            turns.append(user.reply_ids[name].rpartition(".")[2])
+        if isinstance(user, WebUser):
+            turns += (reply.id.rpartition(".")[2] for reply in user.replies if reply.asked is asked)
         # A record names every message that was merged into its turn.
         records = [item for item in owner.failures if any(turn in str(item) for turn in turns)]
         if failed := [item["sk"]["S"].rpartition("#")[2] for item in records]:
@@ -84,18 +88,39 @@ def _read_chat(user: ChatUser) -> None:
         held = call.fault.seconds if isinstance(call.fault, LateApply) else 0
         slow = call.fault.seconds if isinstance(call.fault, SlowAnswer) else 0
         in_time = user.reported_at.get(message.id, math.inf) < call.time + _REPORT_SECONDS
-        shown = Shown(message.shown, call.time - held, call.time + slow, _outcome_unknown(call))
+        shown = Shown(words_of(message), call.time - held, call.time + slow, _outcome_unknown(call))
         shown.reported = in_time and chat.sim.name in _REPORTING_PLATFORMS
         shown.has_stop_button = message.stop_data is not None
+        shown.has_used_buttons = bool(message.choices) and _could_remove_buttons(user, message.id)
         history.shown.append(shown)
     for asked in history.asked:
-        _read_calls(asked, [c for c in chat.calls if asked.question.is_answered_in(c.text)])
+        _read_calls(asked, [call for call in chat.calls if user.is_for(asked.question, call)])
     if chat.sim.name == "discord":
         dead = sum(asked.refused_by is not None for asked in history.asked)
+        # A turn that says nothing has one try at deleting its placeholder.
+        dead += sum(call.kind == "delete" and not call.took_effect for call in chat.calls)
         history.placeholders = max(len(vars(chat)["placeholders"]) - dead, 0)
 
 
+def _could_remove_buttons(user: ChatUser, message_id: object) -> bool:
+    """A tap's turn begins with one try at that."""
+    for asked in user.history.asked:
+        if asked.tapped and user.tapped_under[asked.question.name].id == message_id:
+            later = [call for call in user.chat.calls if call.time > asked.tapped_at]
+            is_new = [WORD.search(c.text) and c.kind != "edit" and c.took_effect for c in later]
+            hindered = any(
+                (call.fault or call.refusal)
+                and (call.message_id == message_id or not any(is_new[:n]))
+                for n, call in enumerate(later)
+            )
+            return user.chat.sim.name in _BUTTON_REMOVING_PLATFORMS and not (
+                hindered or asked.failure
+            )
+    return False
+
+
 def _read_calls(asked: Asked, calls: list[Call]) -> None:
+    asked.offered = any(call.took_effect and ID_PREFIX in str(call.payload) for call in calls)
     last_word = re.compile(rf"{asked.question.words[-1]}\b")
     lasting = (call for call in calls if call.took_effect and call.kind != "draft")
     asked.answered_at = next((call.time for call in lasting if last_word.search(call.text)), None)

@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from random import Random
 
-from benchmarks.chaos.questions import CURSOR, Question
+from benchmarks.chaos.questions import CURSOR, FILES, Question
 from driplet.local.simulators import (
     Blocked,
     Call,
@@ -78,11 +78,18 @@ class Plan:
         if faults:
             sim.inject_random(self.seed, _RATE_OF_EACH * len(faults) * self.intensity, faults)
 
-    def aim(self, chat: Chat, question: Question, is_last: bool, random: Random) -> None:
-        """Perhaps sets one fault to wait for this question's answer."""
+    def aim(
+        self,
+        chat: Chat,
+        question: Question,
+        answers: Callable[[Call], bool],
+        is_last: bool,
+        random: Random,
+    ) -> None:
+        """Perhaps sets one fault to wait for a call that `answers` this question."""
 
-        def answers(call: Call) -> bool:
-            return question.is_answered_in(call.text)
+        def sends_file(call: Call) -> bool:
+            return answers(call) and not call.text
 
         def previews(call: Call) -> bool:
             return answers(call) and CURSOR in call.text
@@ -93,6 +100,11 @@ class Plan:
             sim.inject(random.choice(refusals), chat, when=answers)
         elif self.strikes("outages", 0.005, random):
             sim.inject(PLATFORM_DOWN)
+        elif question.kind == "files" and (
+            groups := [g for g in _RUNS if self.strikes(g, 0.1, random)]
+        ):
+            fault, _ = random.choice(_RUNS[random.choice(groups)])
+            sim.inject(fault, chat, "send", after=random.randrange(FILES), when=sends_file)
         elif self.strikes("late-calls", 0.15, random):
             sim.inject(random.choice(_LATE_EDITS), chat, "edit", when=previews)
         elif groups := [group for group in _RUNS if self.strikes(group, 0.015, random)]:
@@ -101,7 +113,7 @@ class Plan:
 
 
 class AwsFaults:
-    """Decides what a call to DynamoDB or Step Functions meets."""
+    """Decides what a call to DynamoDB, S3 or Step Functions meets."""
 
     # A write whose answer is "lost" has been made. A "late" one is made after its caller gave up.
     _BLIPS = (("throttled", 0.005), ("lost", 0.002), ("late", 0.0005))
@@ -124,6 +136,12 @@ class AwsFaults:
         fault = None
         if any(down == service and key.search(request_json) for down, key in self._outages):
             fault = "down"
+        elif service == "s3":
+            fault = (
+                self._random.choice(["down", "lost"])
+                if self._plan.strikes("store", 0.1, self._random)
+                else None
+            )
         elif service == "dynamodb":
             met = (
                 n for n, chance in self._BLIPS if self._plan.strikes("store", chance, self._random)

@@ -1,5 +1,6 @@
 """What happened in one conversation, as plain data for the checker."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -27,6 +28,8 @@ class Shown:
     # The platform's report of the send reached the webhook in good time.
     reported: bool = False
     has_stop_button: bool = False
+    # They were tapped, and nothing kept the bot from removing them.
+    has_used_buttons: bool = False
 
 
 @dataclass
@@ -44,7 +47,13 @@ class Asked:
     refused_by: Literal["user", "platform"] | None = None
     sends_of_unknown_outcome: int = 0
     handler_runs: list[float] = field(default_factory=list)
-    side_effects: int = 0
+    side_effects: list[float] = field(default_factory=list)
+    # Whether the platform took the answer's buttons, and when which of them was first tapped.
+    offered: bool = False
+    tapped: Literal["Yes", "No"] | None = None
+    tapped_at: float = math.inf
+    # When its timer was set.
+    set_at: float = 0.0
     # The turn of the failure record that covers it, and whether that turn raised an alarm.
     failure: str | None = None
     alarmed: bool = False

@@ -7,11 +7,19 @@ from collections.abc import AsyncIterator, Callable
 from random import Random
 from typing import Any
 
-from benchmarks.chaos.questions import TOOL_KINDS, WORD, Question, questions_in, written
+from benchmarks.chaos.questions import (
+    MODEL_KINDS,
+    TOOL_KINDS,
+    WORD,
+    WORDS_BEFORE_A_TAP,
+    Question,
+    questions_in,
+    written,
+)
 from driplet.testing import ToolCall
 
 Json = dict[str, Any]
-_WORDS_BEFORE_A_TOOL = 5
+_WORDS_BEFORE_A_TOOL = WORDS_BEFORE_A_TAP - 1
 _WORDS_BEFORE_SLOWING = 20
 
 
@@ -29,7 +37,8 @@ class TraceableModel:
         words = [word for question in questions for word in question.words]
         said = {word[0] for message in since for word in WORD.finditer(str(message.get("content")))}
         start = max((n + 1 for n, word in enumerate(words) if word in said), default=0)
-        calls_tool = last.kind in TOOL_KINDS and all(m["role"] != "tool" for m in since)
+        has_called = any(last.name in str(message.get("tool_calls")) for message in since)
+        calls_tool = last.kind in TOOL_KINDS and not has_called
         is_new = last.name not in self._asked
         self._asked.add(last.name)
         if is_new and Random(f"{self._seed}:{last.name}").random() < 0.05:
@@ -43,9 +52,9 @@ class TraceableModel:
         if last.kind == "broken":
             raise RuntimeError("broke off")
         if calls_tool:
-            yield ToolCall(
-                f"call_{secrets.token_hex(8)}", last.kind, json.dumps({"name": last.name})
-            )
+            asks = {"word": words[_WORDS_BEFORE_A_TOOL]} if last.kind == "confirm" else {}
+            arguments = json.dumps({"name": last.name, **asks})
+            yield ToolCall(f"call_{secrets.token_hex(8)}", last.kind, arguments)
         else:
             self.ended_at.setdefault(last.name, self._clock())
 
@@ -53,7 +62,10 @@ class TraceableModel:
 def _open_questions(messages: list[Json]) -> tuple[list[Question], list[Json]]:
     """What the user asked last, and the messages since then."""
     for place in reversed(range(len(messages))):
-        asked = questions_in(str(messages[place].get("content")))
+        # A command that got no reply is joined to the user's next message.
+        asked = [
+            q for q in questions_in(str(messages[place].get("content"))) if q.kind in MODEL_KINDS
+        ]
         if asked and messages[place]["role"] == "user":
             return asked, messages[place + 1 :]
     raise ValueError("the request holds no question")

@@ -3,13 +3,22 @@
 import io
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
 # Names the webhook that is being delivered, so that its log gives away the id of its turn.
 delivering = ContextVar("delivering", default="")
+
+
+@contextmanager
+def labelled(label: str) -> Iterator[None]:
+    token = delivering.set(label)
+    try:
+        yield
+    finally:
+        delivering.reset(token)
 
 
 class Stamped(io.TextIOBase):
@@ -38,6 +47,7 @@ class Output:
     def _read(self, at: float, webhook: str, entry: dict[str, Any]) -> None:
         if "witnessed" in entry:
             self.witnessed[entry["witnessed"], entry["question"]].append(at)
+            webhook = f"{entry['question']} job"
         if webhook and entry.get("turn"):
             self.turn_by_webhook.setdefault(webhook, entry["turn"])
         for group in entry.get("_aws", {}).get("CloudWatchMetrics", ()):

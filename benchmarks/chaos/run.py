@@ -88,8 +88,9 @@ class Run:
             verdict.findings += [(history, finding) for finding in check(history)]
             verdict.injected.update(upset.kind for upset in history.upsets)
             verdict.injected["stops"] += sum(a.stopped_at is not None for a in history.asked)
-        for chat, user in self._by_chat.items():
             verdict.injected["redeliveries"] += user.redeliveries
+            verdict.injected["double taps"] += user.double_taps
+        for chat in self._by_chat:
             verdict.injected.update(type(call.fault).__name__ for call in chat.calls if call.fault)
         verdict.injected += self._product.aws_faults.met
         return verdict

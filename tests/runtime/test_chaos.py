@@ -33,6 +33,21 @@ async def test_the_run_fails_without_a_safeguard(safeguard, faults, monkeypatch)
 
 
 @pytest.mark.parametrize(
+    ("safeguard", "kind", "place", "expected"),
+    [
+        ("used-buttons", "buttons", "whatsapp", checker.EFFECT_TWICE),
+        ("confirmation", "confirm", "messenger", checker.UNCONFIRMED),
+        ("waiting", "timer", "instagram", checker.EARLY),
+        ("file-bytes", "files", "web", checker.DAMAGED),
+    ],
+)
+async def test_taps_timers_and_files_are_checked(safeguard, kind, place, expected, monkeypatch):
+    disable(safeguard, monkeypatch.setattr)
+    plan = Plan(1, ["redeliveries"], intensity=5)
+    assert expected in (await chaos(plan, monkeypatch.setattr, 1, 1, [kind], [place])).found
+
+
+@pytest.mark.parametrize(
     ("hidden", "expected"),
     [(None, []), ("metrics", [checker.NO_ALARM]), ("records", [checker.NO_RECORD])],
 )

@@ -5,7 +5,7 @@ import pytest
 from benchmarks.chaos import checker
 from benchmarks.chaos.checker import check
 from benchmarks.chaos.history import Asked, History, Shown, Upset
-from benchmarks.chaos.questions import Question
+from benchmarks.chaos.questions import DAMAGE, Question
 from driplet import Texts
 
 A, B = "c0t0w0 c0t0w1! c0t0w2", "c0t1w0 c0t1w1! c0t1w2"
@@ -13,14 +13,16 @@ HALF = "c0t0w0 c0t0w1!"
 SORRY, CUT = Texts().error, Texts().cut_off
 KILL = [Upset("kills", 1, 1)]
 GAVE_UP = {"failure": "turn", "alarmed": True, "sends_of_unknown_outcome": 3}
+TAPPED = {"offered": True, "tapped": "Yes", "tapped_at": 5}
 
 
 def lost(text, **fields):
     return Shown(text, answer_lost=True, **fields)
 
 
-def found(*shown, kind="solo", upsets=(), placeholders=0, activity=(), **first):
+def found(*shown, kind="solo", upsets=(), placeholders=0, activity=(), effects_at=10, **first):
     """Two questions were asked. Keywords describe the first."""
+    first["side_effects"] = [effects_at] * first.get("side_effects", 0)
     asked = [Asked(Question("c0t0", kind, 3), **first), Asked(Question("c0t1", "solo", 3), at=50)]
     messages = [Shown(message) if isinstance(message, str) else message for message in shown]
     history = History("chat", asked, messages, upsets, activity, placeholders)
@@ -41,6 +43,12 @@ CLEAN = {
     "a repeatable tool after a kill": found(
         A, B, kind="lookup", side_effects=2, handler_runs=[0, 2], upsets=KILL
     ),
+    "a tool that ran on a Yes": found(A, B, kind="confirm", side_effects=1, **TAPPED),
+    "one that did not on a No": found(A, B, kind="confirm", **TAPPED | {"tapped": "No"}),
+    "buttons that nobody tapped": found(A, B, kind="buttons", offered=True),
+    "a timer that fired after a later question": found(
+        Shown(B, 51), Shown(A, 61), kind="timer", handler_runs=[60], side_effects=1
+    ),
     "a long wait with tries in it": found(A, B, answered_at=400, activity=[200]),
 }
 FINDINGS = {
@@ -48,6 +56,8 @@ FINDINGS = {
         found(B),
         found(HALF, B),
         found(A, B, kind="broken"),
+        found(A, B, kind="buttons"),
+        found(B, kind="timer"),
         found(A, SORRY, B, kind="raise"),
         found(HALF, B, refused_by="user"),
         found("c0t0w0", B, kind="slow", stopped_at=5, words_read=2),
@@ -58,11 +68,16 @@ FINDINGS = {
         found(A, SORRY, B, kind="raise", failure="turn"),
     ],
     checker.NO_CAUSE: [found(A, B, failure="turn", alarmed=True, sends_of_unknown_outcome=2)],
-    checker.REORDERED: [found(B, A), found("c0t0w1 c0t0w0 c0t0w2", B)],
+    checker.REORDERED: [
+        found(B, A),
+        found("c0t0w1 c0t0w0 c0t0w2", B),
+        found(Shown(B, 61), Shown(A, 62), kind="timer", handler_runs=[60], side_effects=1),
+    ],
     checker.STALE: [
         found(f"{A} ▌", B),
         found(Shown(A, has_stop_button=True), B),
         found(A, B, placeholders=1),
+        found(Shown(A, has_used_buttons=True), B),
     ],
     checker.FOREIGN: [
         found(A, B, "hello"),
@@ -84,9 +99,23 @@ FINDINGS = {
     checker.EFFECT_TWICE: [
         found(A, B, kind="step", side_effects=2, handler_runs=[0, 2], upsets=KILL),
         found(A, B, kind="tool", side_effects=2),
+        found(A, B, kind="confirm", side_effects=2, upsets=KILL, **TAPPED),
+        found(A, Shown(B, 51), kind="timer", side_effects=2, handler_runs=[9]),
         found(A, B, kind="lookup", side_effects=2, handler_runs=[0]),
     ],
-    checker.EFFECT_MISSING: [found(A, B, kind="tool", handler_runs=[0])],
+    checker.EFFECT_MISSING: [
+        found(A, B, kind="tool", handler_runs=[0]),
+        found(A, B, kind="confirm", upsets=KILL, **TAPPED),
+    ],
+    checker.UNCONFIRMED: [
+        found(A, B, kind="confirm", side_effects=1, offered=True),
+        found(A, B, kind="confirm", side_effects=1, **TAPPED | {"tapped": "No"}),
+        found(A, B, kind="confirm", side_effects=1, effects_at=4, **TAPPED),
+    ],
+    checker.EARLY: [
+        found(Shown(A, 5), Shown(B, 51), kind="timer", set_at=1, handler_runs=[4.9], side_effects=1)
+    ],
+    checker.DAMAGED: [found(A, DAMAGE, B)],
     checker.RERUN: [
         found(A, B, handler_runs=[0, 2]),
         found(A, B, handler_runs=[0, 2, 4], upsets=KILL),

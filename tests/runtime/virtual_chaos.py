@@ -16,10 +16,11 @@ from benchmarks.chaos.model import TraceableModel
 from benchmarks.chaos.output import Output, Stamped
 from benchmarks.chaos.questions import BLOCKING_KINDS, KINDS
 from benchmarks.chaos.run import PLACES, Run
+from benchmarks.chaos.users import SEND_KEY
 from driplet.local.simulators import transport
 from driplet.runtime import telemetry
 from driplet.runtime.web.app import create_app
-from tests.web.site import bearer, web_world
+from tests.web.site import ChatFunction, bearer, web_world
 from tests.world import RESOURCES, Instance, dynamodb, throttled
 
 # A sleeping thread takes real time.
@@ -44,11 +45,13 @@ async def chaos(plan, patch, conversations, turns, kinds=VIRTUAL_KINDS, places=P
 class VirtualProduct:
     def __init__(self, plan, patch):
         self.model = TraceableModel(plan.seed, lambda: self.clock())
-        self.world = world = web_world(bot, self.model)
+        self.world = world = web_world(bot, self.model, SEND_API_KEY=SEND_KEY)
         self.clock, self.sims = world.clock, world.sims
         self.aws_faults = AwsFaults(plan)
+        self.conversations = set()
         # The conversation of each web instance at work, and the future that kills it.
         self._pages = {}
+        self._for_fetching = ChatFunction(world)
         self._thaws_at = {}
         step = Instance.step
 
@@ -58,6 +61,8 @@ class VirtualProduct:
             await step(instance, kind, detail)
             if kind == "store":
                 self._meet_table_fault(*detail)
+            elif kind == "bucket" and self.aws_faults.fault_for("s3", ""):
+                raise throttled()
 
         def emit(instance, amounts, channel):
             if amounts and not instance.dead:
@@ -66,6 +71,7 @@ class VirtualProduct:
         def start(conversation, *details, **options):
             if self.aws_faults.fault_for("states", json.dumps(conversation)):
                 raise throttled()
+            self.conversations.add(conversation)
             start_execution(conversation, *details, **options)
 
         start_execution, world.start = world.start, start
@@ -86,6 +92,14 @@ class VirtualProduct:
 
     async def deliver(self, chat, webhook):
         return (await self.world.deliver(chat, webhook)).status_code
+
+    async def post_send(self, body):
+        headers = {"authorization": f"Bearer {SEND_KEY}"}
+        return (await self.world.http.post("/send", json=body, headers=headers)).status_code
+
+    async def fetch_web(self, user, path):
+        answer = await self._for_fetching.http.get(path, headers=bearer(user))
+        return answer.status_code, answer.content
 
     async def call_web(self, user, path, body=None):
         instance = Instance(self.world)
