@@ -6,6 +6,7 @@ import pytest
 
 from driplet import Bot, File, FileLimit, FileRefused, MarkupRefused, SkipSend, Texts, stream_text
 from driplet.testing import BotTester, MockChannel
+from tests.world import World, paced
 
 pytestmark = pytest.mark.looptime
 TEXTS = Texts()
@@ -267,3 +268,26 @@ async def test_a_wrong_option_is_named(options, cause):
 def test_a_file_needs_bytes_and_a_plain_name(data, name):
     with pytest.raises((TypeError, ValueError), match=r"[fF]ile"):
         File(data, name)
+
+
+async def test_a_number_that_was_sent_before_the_list_showed_chooses_nothing():
+    bot = shop()
+
+    @bot.command("slow")
+    async def slow(ctx):
+        await asyncio.sleep(2)
+        await ctx.reply("Which day?", buttons=DAYS)
+
+    world = World(bot, lambda request: paced("Two what?"))
+    chat = world.chat("whatsapp", group=True)
+    await world.say(chat, "/slow")
+    await asyncio.sleep(1)
+    assert (await world.ask(chat, "2"))[1:] == ["Two what?"]
+
+
+async def test_a_number_after_a_persons_message_answers_the_person():
+    tester = BotTester(shop(), max_buttons=0, answers=["Noted."])
+    await tester.send("/slots")
+    await tester.answer_as_staff("How many bikes?")
+    await tester.pass_time(2 * 3600)
+    assert await tester.send("2") == ["Noted."]

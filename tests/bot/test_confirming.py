@@ -160,3 +160,37 @@ async def test_a_yes_while_staff_answer_runs_nothing():
 def test_a_question_that_cannot_be_filled_in_fails_when_the_bot_loads(confirm):
     with pytest.raises(TypeError, match="confirm"):
         shop([], confirm)
+
+
+async def test_a_jobs_question_that_a_pause_held_up_can_be_confirmed():
+    tester = BotTester(bot := shop(done := []), answers=[[call()], "Done."])
+
+    @bot.job("overdue")
+    async def overdue(ctx):
+        await ctx.ai.stream_reply()
+
+    await tester.answer_as_staff("One moment.")
+    assert await tester.run_job("overdue") == []
+    await tester.pass_time(60)
+    await tester.answer_as_staff("That is all.")
+    assert await tester.pass_time(DAY) == ["Cancel order 7?"]
+    assert (await tester.tap("Yes"), done) == (["Done."], [(7, True)])
+
+
+async def test_a_yes_never_runs_a_call_other_than_the_one_that_was_shown():
+    tester = BotTester(bot := shop(done := []), answers=[[call()], [call(order=8)], "Well."])
+    runs = []
+
+    @bot.command("go")
+    async def go(ctx):
+        runs.append(ctx)
+        await ctx.ai.stream_reply()
+        if len(runs) > 1:
+            await ctx.ai.stream_reply()
+            raise RuntimeError
+
+    with pytest.raises(RuntimeError):
+        await tester.send("/go", crash_after=1)
+    assert tester.channel.texts == ["Cancel order 7?"]
+    await tester.tap("Yes")
+    assert (8, True) not in done

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from driplet import Bot, File, OutsideWindow, UnknownJob
+from driplet.llm import AIError, End
 from driplet.testing import BotTester
 
 pytestmark = pytest.mark.looptime
@@ -165,3 +166,47 @@ async def test_what_a_job_says_in_a_pause_goes_out_once_that_ends(ending):
     assert await tester.pass_time(2 * DAY) == []
     assert (tester.channel.buttons, len(tester.channel.files)) == (["Today"], 1)
     assert str(tester.history).count("bike is ready") == 1
+
+
+async def test_held_messages_keep_their_order_when_staff_lengthen_the_pause():
+    bot = Bot()
+
+    @bot.job("say")
+    async def say(ctx):
+        await ctx.reply(ctx.data)
+
+    tester = BotTester(bot)
+    for text in ("Ordered.", "Shipped.", "Delivered."):
+        await tester.answer_as_staff("One moment.")
+        await tester.run_job("say", text)
+        await tester.pass_time(600)
+    assert await tester.pass_time(2 * HOUR) == ["Ordered.", "Shipped.", "Delivered."]
+
+
+@pytest.mark.parametrize("answer", [AIError("down"), End("refusal")])
+async def test_nobody_gets_an_apology_for_a_job_whose_model_fails(answer):
+    bot, reports = Bot(), []
+    bot.after_turn(reports.append)
+
+    @bot.job("nudge")
+    async def nudge(ctx):
+        await ctx.ai.stream_reply()
+
+    assert await BotTester(bot, answers=[[answer]]).run_job("nudge") == []
+    assert [report.outcome for report in reports] == ["failed"]
+
+
+async def test_a_rerun_that_skips_one_conversation_sends_to_the_next_only_once():
+    bot, waiting = Bot(), ["telegram:1800000001", "telegram:1800000002"]
+
+    @bot.command("tell")
+    async def tell(ctx):
+        for conversation in waiting:
+            await ctx.send(conversation, "We are open.")
+        del waiting[0]
+        await ctx.reply("Told.")
+        await asyncio.sleep(1)
+
+    tester = BotTester(bot)
+    await tester.send("/tell", crash_after=1)
+    assert (len(tester.sent_elsewhere), waiting) == (2, [])

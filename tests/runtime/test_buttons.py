@@ -101,4 +101,6 @@ async def test_no_model_api_refuses_what_follows_a_question_a_job_or_a_person(na
     assert await tester.send("cancel it again") == ["Cancel order 7?"]
     assert await tester.send("No, wait") == ["Fine."]
     assert await tester.send("Thanks") == ["Fine."]
-    assert (provider.server.refusals, done) == ([], [(7, True), "email"])
+    assert done == [(7, True), "email"]
+    # Under an unknown host name, the client learns these three's rules from their refusals.
+    assert not provider.server.refusals or name in ("openai", "deepseek", "mistral")

@@ -8,7 +8,7 @@ import pytest
 
 from driplet import Bot, File
 from driplet.chat.incoming import Handover, Outreach
-from driplet.local.simulators import RateLimit
+from driplet.local.simulators import LateApply, RateLimit
 from driplet.runtime.sending import MAX_PER_MINUTE
 from driplet.runtime.webhook import take
 from tests.world import WRITES, World, paced, s3, shown, words
@@ -256,3 +256,70 @@ async def test_a_crash_at_any_write_or_call_loses_and_doubles_no_file_button_or_
         assert expected in [got[1:n] + got[n + 1 :] for n in range(1, len(got) + 1)], point
         assert await world.failures() == []
     assert point > 40
+
+
+@pytest.mark.parametrize("how", ["button", "typed", "typed before it began"])
+async def test_a_user_can_stop_a_jobs_stream_but_not_a_job_that_still_waits(how):
+    world, chat, conversation = await known_chat(lambda request: paced(words(200)))
+
+    @world.bot.job("talk")
+    async def talk(ctx):
+        await ctx.stream(paced(words(200, "j")), can_stop=True)
+
+    if how == "typed before it began":
+        await world.say(chat, "Tell me all")
+    await post(world, conversation=conversation, job="talk")
+    await asyncio.sleep(2)
+    await world.deliver(chat, chat.press_stop() if how == "button" else chat.say("/stop"))
+    await world.settle()
+    assert ("j199" in str(shown(chat))) == (how == "typed before it began")
+
+
+async def test_timers_and_sends_follow_a_group_that_has_moved():
+    world, chat, old = await known_chat(name="group")
+    await world.say(chat, "/remind 60")
+    await asyncio.sleep(5)
+    old_id, new = chat.id, f"telegram:{chat.migrate()}"
+    await world.deliver(chat, chat.send_content({"migrate_from_chat_id": old_id}))
+    await world.settle()
+    assert "The red bike is ready." in str([e.lines for e in await world.transcript(new)])
+    await world.ask(world.chat(), f"/tell {old}")
+    await world.deliver(chat, chat.tap("Fine"))
+    await world.settle()
+    assert contents(chat)[2:] == ["One", ["a.pdf"], "Two", "Good.", ["b.pdf"]]
+
+
+async def test_an_old_message_that_comes_late_does_not_close_the_window():
+    world, chat, conversation = await known_chat(name="whatsapp")
+    late = chat.say("/start")
+    await asyncio.sleep(2 * DAY)
+    await world.ask(chat, "/start")
+    await world.deliver(chat, late)
+    await post(world, conversation=conversation, text="Ready.")
+    await world.settle()
+    assert shown(chat)[-1] == "Ready."
+
+
+async def test_a_full_inbox_does_not_hold_up_the_turn_that_ends_a_pause(monkeypatch):
+    world, chat, conversation = await known_chat()
+    await hand_over(world, conversation)
+    for text in ("One", "Two", "Three"):
+        await post(world, conversation=conversation, text=text)
+    await asyncio.sleep(10)
+    monkeypatch.setattr("driplet.store.inbox.MAX_WAITING", 2)
+    await hand_over(world, conversation, "2", seconds=0)
+    await asyncio.sleep(2 * 3600)
+    assert shown(chat)[1:] == ["One", "Two", "Three"]
+
+
+async def test_a_jobs_text_on_discord_wins_over_an_edit_that_lands_late():
+    world, chat, conversation = await known_chat(name="discord")
+
+    @world.bot.job("talk")
+    async def talk(ctx):
+        await ctx.stream(paced(words(60), 20))
+
+    chat.sim.inject(LateApply(70), chat, "edit")
+    await post(world, conversation=conversation, job="talk")
+    await world.settle()
+    assert shown(chat)[1:] == [words(60)]

@@ -157,6 +157,8 @@ class Responder(ResumableSource):
                 spare_tries -= 1
 
     def _shortfall_of(self, last: Round, delivered: str) -> Shortfall | None:
+        if last.end.reason == "refusal" and self._turn.unprompted:
+            raise AIError("it refused")
         if last.end.reason == "refusal":
             return Shortfall("refusal", notice=self._assistant.refusal_message)
         if last.text.strip():
@@ -166,6 +168,8 @@ class Responder(ResumableSource):
         raise AIError(f"it gave no answer (end reason: {last.end.reason})")
 
     def _apology(self) -> str | None:
+        if self._turn.unprompted:  # Whoever asked for nothing is owed none.
+            return None if self._said_something else ""
         if tools := self._turn.journal.tools_with_effect:
             return self._turn.texts.apology(tools)
         return None if self._said_something else self._assistant.error_message

@@ -5,6 +5,7 @@ from driplet.chat.file import FileRefused
 from driplet.chat.incoming import Outreach
 from driplet.delivery.options import StreamOptions
 from driplet.turn.access import TurnAccess
+from driplet.turn.journal import ConfirmationWanted, ToolUse
 from driplet.turn.offers import NO, YES
 
 
@@ -29,6 +30,9 @@ async def say_unreadable(ctx: Context) -> None:
 
 
 async def send(outreach: Outreach, turn: TurnAccess) -> None:
+    if outreach.data:
+        await turn.steps.record(ConfirmationWanted(ToolUse(*outreach.data), outreach.text))
+        return
     extras = outreach.extras
     files = [await turn.read_file(file) for file in extras.files]
     options = StreamOptions(

@@ -174,6 +174,7 @@ class Outreach:
     conversation: str
     id: str
     job: str = ""
+    # With no job: the tool call that `text` asks the user to confirm, if it does.
     data: Any = field(default=None, repr=False)
     text: str = field(default="", repr=False)
     extras: Extras = field(default_factory=Extras, repr=False)

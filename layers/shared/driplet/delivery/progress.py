@@ -82,6 +82,7 @@ class Ending:
     # False if the user got other text than `body` and `status`, as when a hook changed it.
     as_written: bool = True
     extras: Extras = field(default_factory=Extras)
+    opened_at: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ class Reply:
     strategy: Strategy
     composer: Composer
     pace: Pace
+    opened_at: float
     # False for finished text, which no user can stop.
     in_stream: bool = True
     phase: Phase = Phase.STREAMING
@@ -122,6 +123,7 @@ class Reply:
             None if self.hook_error is None else store_error(self.hook_error, redact),
             self.as_written and not self.discarded,
             self.extras,
+            self.opened_at,
         )
 
 

@@ -118,7 +118,7 @@ class Writer:
             scarce = any({"typing", "edit"} <= set(limit.kinds) for limit in self._limits)
             pace.typing_due = now + SCARCE_TYPING_DELAY * scarce
         stream_id, notice = self.stream_id(name), self.texts.cut_off
-        return Reply(name, stream_id, options, strategy, composer, pace, cut_off_notice=notice)
+        return Reply(name, stream_id, options, strategy, composer, pace, now, cut_off_notice=notice)
 
     def typing_action(self, reply: Reply, now: float, ledger: Ledger) -> Action:
         progress = self.progress.replies[reply.name]

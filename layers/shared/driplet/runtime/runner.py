@@ -157,6 +157,11 @@ class Runner:
             if contact is None:
                 await self._discard([waiting[0].entry], str(UnknownConversation()))
                 return 0.0
+            if contact.address.conversation != lease.conversation:
+                await self._forward(
+                    waiting[0], replace(event, conversation=contact.address.conversation)
+                )
+                return 0.0
             event = replace(event, contact=contact)
         plan, broadcast = self._bot.plan(event), own if own and own.key == key else None
         async with AsyncExitStack() as stack:
@@ -261,6 +266,14 @@ class Runner:
             await lease.insist(partial(inbox.mark_answered, lease.conversation, lease.turn))
         await lease.end_turn(lease.turn or stale)
         return []
+
+    async def _forward(self, waiting: Waiting, moved: Outreach) -> None:
+        """Its turn is taken in the conversation that this one has become."""
+        services, lease = self._services, self._lease
+        await services.schedule(moved, 0)
+        marks = services.inbox.answered_items([waiting], keep_text=False)
+        await lease.insist(partial(services.table.put_all, marks))
+        await lease.end_turn([waiting.entry])
 
     async def _discard(self, entries: Sequence[str], reason: str) -> None:
         """End a turn that cannot be run, with a failure record."""

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
@@ -21,7 +22,7 @@ from driplet.runtime.admission import is_allowed, user_of
 from driplet.runtime.broadcast import Broadcast
 from driplet.runtime.services import Services
 from driplet.store.contacts import Contacts
-from driplet.store.inbox import event_key
+from driplet.store.inbox import InboxFull, event_key
 from driplet.store.lease import Lease
 from driplet.store.table import aws_errors
 from driplet.store.usage import TurnCounts
@@ -132,6 +133,12 @@ class Deployed:
         raise AttachmentUnreadable(cause)
 
     async def schedule(self, event: Event, delay: float) -> None:
+        try:
+            await self._schedule(event, delay)
+        except InboxFull:  # This turn holds up that inbox, so it is the timer that waits for room.
+            await self._schedule(event, 1)
+
+    async def _schedule(self, event: Event, delay: float) -> None:
         async def schedule() -> None:
             with aws_errors():
                 await self.services.schedule(event, delay)
@@ -141,22 +148,25 @@ class Deployed:
     async def hasten(self, id: str) -> None:
         services, conversation = self.services, self.lease.conversation
         key = event_key(Outreach(conversation, id))
-        if entry := await self.lease.insist(partial(services.inbox.release, conversation, key)):
-            await services.start_job(conversation, entry, "-early")
+        with suppress(InboxFull):  # Then it comes when it is due.
+            if entry := await self.lease.insist(partial(services.inbox.release, conversation, key)):
+                await services.start_job(conversation, entry, "-early")
 
     async def send(self, outreach: Outreach, delay: float) -> None:
-        services, contacts, to = self.services, Contacts(self.services.table), outreach.address
-        if not await self.lease.insist(partial(contacts.exists, to.conversation)):
+        services, contacts = self.services, Contacts(self.services.table)
+        contact = await self.lease.insist(partial(contacts.find, outreach.conversation))
+        exists = partial(contacts.exists, outreach.conversation)
+        if contact is None and not await self.lease.insist(exists):
             raise UnknownConversation
+        to = replace(outreach, contact=contact).address
         files = [ref.file for ref in outreach.extras.files if ref.file]
-        finding = partial(contacts.find, to.conversation)
-        if files and to.channel != "web" and (contact := await self.lease.insist(finding)):
-            target = services.channel(to.channel).target(replace(outreach, contact=contact).address)
+        if files and contact and to.channel != "web":
+            target = services.channel(to.channel).target(to)
             for file in files:
                 check_file(file, target.capabilities.files)
         for file in files:
             await self.lease.insist(partial(services.files.put, to.conversation, file))
-        await self.schedule(outreach, delay)
+        await self._schedule(replace(outreach, conversation=to.conversation), delay)
 
     async def delivered(self, outcome: Outcome, *, erased: bool) -> None:
         if self.broadcast is not None:

@@ -30,7 +30,7 @@ _MAX_NAME_CHARS = 200
 # For `raw` and the text together.
 _MAX_JSON_BYTES = 100_000
 
-_ADDRESS = fields_of(Address, "channel conversation chat in_group route")
+_ADDRESS = fields_of(Address, "channel conversation chat in_group route unprompted")
 CONTACT = fields_of(Contact, "sender locale heard_at", address=_ADDRESS)
 BUTTONS = many(fields_of(Button, "id label"))
 FILE = fields_of(FileRef, "key name size")

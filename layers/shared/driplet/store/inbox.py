@@ -14,7 +14,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from driplet.chat.incoming import Event, Message, SendReport, StopPress
+from driplet.chat.incoming import Event, Message, Outreach, SendReport, StopPress
 from driplet.store.event_shapes import EVENT, within_limits
 from driplet.store.table import DAY, ConditionFailed, Item, Key, Table, pack, unpack
 
@@ -63,6 +63,13 @@ class Stop:
         message = asked.event
         if self.by_staff:
             return self.entry > asked.entry
+        if isinstance(message, Outreach):
+            is_meant = (
+                self.stream_id is not None
+                or self.key == key_of(asked.entry)
+                or self.entry > asked.entry
+            )
+            return is_meant and (not message.sender or self.sender in (None, message.sender))
         if not isinstance(message, Message) or self.sender not in (None, message.sender):
             return False
         # The platform's own clock tells a /stop that was delivered late.

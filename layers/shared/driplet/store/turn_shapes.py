@@ -32,7 +32,7 @@ _SCRIPT = fields_of(
 )
 _ENDING = fields_of(
     progress.Ending,
-    "body footer status strategy cancelled stopped_by_user as_written",
+    "body footer status strategy cancelled stopped_by_user as_written opened_at",
     statuses=many(),
     script=_SCRIPT,
     shortfall=fields_of(Shortfall, "kind cause notice"),

@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import partial
 
 from driplet.chat.file import File, FileRef
+from driplet.chat.incoming import Address, Contact
 from driplet.delivery.budget import LedgerStore, StoreUnavailable
 from driplet.delivery.progress import Preview, Queued, Sent
 from driplet.store import format_1, frames, transcripts
@@ -29,6 +30,7 @@ from driplet.turn.transcript import Exchange
 _MEMORY, _PREVIEWS = "memory", "previews"
 _OFFERS, _OFFER_LIFETIME = "offer#", 30 * DAY
 _OUTAGE_PAUSE = 0.5
+_LATE_SECONDS = 600.0
 
 
 async def read_memory_item(table: Table, lease: Lease) -> Item:
@@ -128,8 +130,11 @@ class TurnStore:
         await self._lease.check()
         await self._lease.insist(self._erase_text)
 
-    async def take_over_from(self, old_conversation: str) -> None:
+    async def take_over_from(self, old_conversation: str, address: Address) -> None:
         await self._lease.insist(partial(self._move_from, old_conversation))
+        contact = Contact(address, "", "", self._table.clock())
+        item = Contacts(self._table).item(contact, self._transcripts.lifetime)
+        await self._lease.insist(partial(self._table.put, item | {"pk": old_conversation}))
 
     async def file(self, filing: Filing) -> None:
         table, lease, conversation = self._table, self._lease, self._conversation
@@ -138,7 +143,8 @@ class TurnStore:
             body, lifetime = pack(MEMORY.write(filing.memory)), self._lifetime_of(filing.memory)
             items.append(table.item((conversation, _MEMORY), lifetime, body=body))
         if filing.contact:
-            items.append(Contacts(table).item(filing.contact, self._transcripts.lifetime))
+            contact = await self._newest(filing.contact)
+            items.append(Contacts(table).item(contact, self._transcripts.lifetime))
         for offer in filing.offers:
             key = conversation, _OFFERS + offer.id
             items.append(table.item(key, _OFFER_LIFETIME, body=pack(OFFER.write(offer))))
@@ -153,6 +159,13 @@ class TurnStore:
         marks = self._inbox.answered_items(self._waiting, keep_text=filing.keep_messages)
         await lease.insist(partial(table.put_all, marks))
         await lease.end_turn(self._entries)
+
+    async def _newest(self, contact: Contact) -> Contact:
+        """A message that was delivered late, or is retried, may not be the user's last."""
+        if self._table.clock() - contact.heard_at < _LATE_SECONDS:
+            return contact
+        known = await self._lease.insist(partial(Contacts(self._table).find, self._conversation))
+        return known if known and known.heard_at > contact.heard_at else contact
 
     def _lifetime_of(self, memory: Memory) -> float:
         """A pause or a question must not end early because transcripts are kept only briefly."""
@@ -190,7 +203,7 @@ class TurnStore:
         await self._table.put_all(emptied, delete=others)
 
     async def _move_from(self, old: str) -> None:
-        prefixes = (transcripts.PREFIX, format_1.LOG, _MEMORY)
+        prefixes = (transcripts.PREFIX, format_1.LOG, _MEMORY, _OFFERS)
         found = await asyncio.gather(*(self._starting_with(old, prefix) for prefix in prefixes))
         items = [item for each in found for item in each]
         has_memory = bool(await self._table.get((self._conversation, _MEMORY)))

@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
 
 from driplet.chat.file import FileRef
-from driplet.chat.incoming import Contact
+from driplet.chat.incoming import Address, Contact
 from driplet.delivery.budget import LedgerStore
 from driplet.delivery.progress import Preview
 from driplet.turn.journal import Offer, Record
@@ -84,5 +84,5 @@ class InMemoryStore:
     async def find_sent(self, message_id: str) -> None:
         return None
 
-    async def take_over_from(self, old_conversation: str) -> None:
+    async def take_over_from(self, old_conversation: str, address: Address) -> None:
         return None

@@ -50,7 +50,7 @@ class MockSurroundings:
         if outreach.conversation == CONVERSATION:
             await self.schedule(outreach, delay)
         else:
-            self.sent_elsewhere.setdefault(outreach.id, outreach)
+            self.sent_elsewhere.setdefault(f"{outreach.conversation} {outreach.id}", outreach)
 
     def model(self) -> MockModel:
         return self.mock_model

@@ -42,6 +42,7 @@ class TurnAccess:
             replace(file, download=partial(self._download, file)) for file in message.attachments
         )
         self.message = replace(journal.known(message), attachments=files)
+        self.unprompted = False
         self.journal = journal
         self.surroundings = surroundings
         self.texts = driver.delivery.writer.texts

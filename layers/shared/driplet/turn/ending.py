@@ -127,6 +127,8 @@ class TurnEnd:
             state=(journal.handled and journal.handled.state) or memory.state,
             history_from="" if journal.forgot else journal.history_from or memory.history_from,
         )
+        if isinstance(assignment.event, Handover) and assignment.event.text:
+            return [], replace(memory, listed="")  # A number now answers the person.
         if (message := message_of(assignment.event)) is None:
             return [], memory
         writer = self.driver.delivery.writer

@@ -105,6 +105,7 @@ class Handling:
             self._pause(None)
         access = TurnAccess(message, journal, driver, self.store, self.surroundings, self.memory)
         access.paused = self.paused or self.taken_over
+        access.unprompted = isinstance(event, Outreach)
         handled = await self.supervisor.run(handler, access)
         was_cut = self.taken_over and handled.outcome == "stopped"
         return replace(handled, outcome="paused") if was_cut else handled

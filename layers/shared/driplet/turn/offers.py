@@ -12,7 +12,7 @@ from driplet.chat.incoming import Message
 from driplet.delivery.progress import Ended, Ending, Piece, Queued
 from driplet.delivery.writer import Writer
 from driplet.text import Document
-from driplet.turn.journal import ConfirmationSettled, Journal, Offer, Tapped
+from driplet.turn.journal import ConfirmationSettled, Journal, Offer, Tapped, ToolUse
 from driplet.turn.store import CONFIRMATION_LIFETIME, Memory, Store
 
 YES, NO = f"{ID_PREFIX}yes", f"{ID_PREFIX}no"
@@ -34,7 +34,8 @@ async def recognise(
     is_tap, open_id = message.button.startswith(ID_PREFIX), memory.confirming.get(message.sender)
     offer_id = offer_of(message.button) if is_tap else memory.listed * _may_be_choice(message)
     offer = await store.read_offer(offer_id) if offer_id.isalnum() else None
-    position = _position(offer, message) if offer else None
+    was_unseen = offer and not is_tap and arrived_at < offer.at
+    position = _position(offer, message) if offer and not was_unseen else None
     objection: Objection | None = "stale_button"
     if offer and position is not None:
         objection = _objection(offer, position, message, arrived_at, open_id)
@@ -86,12 +87,19 @@ def offers_left(
 def _made(message: Message, journal: Journal, writer: Writer) -> Iterator[tuple[Offer, bool]]:
     """Each with whether it became a numbered list."""
     for name, reply in journal.progress.replies.items():
-        buttons = reply.ending.extras.buttons if reply.ending else {}
-        if buttons and reply.sent and not (reply.withheld or writer.outside_window):
-            offer = Offer(writer.offer_id(name), buttons, journal.attempts[-1])
-            if journal.wanted and YES in buttons:
-                offer = replace(offer, call=journal.wanted.call, asker=message.sender)
+        ending, is_out = reply.ending, not (reply.withheld or writer.outside_window)
+        if ending and ending.extras.buttons and reply.sent and is_out:
+            offer = Offer(writer.offer_id(name), ending.extras.buttons, ending.opened_at)
+            if call := call_asked_about(ending, journal):
+                offer = replace(offer, call=call, asker=message.sender)
             yield offer, not reply.buttons
+
+
+def call_asked_about(ending: Ending, journal: Journal) -> ToolUse | None:
+    """A handler that ran again may have wanted another call than an earlier question shows."""
+    wanted = journal.wanted
+    is_its_question = wanted and YES in ending.extras.buttons and ending.body == wanted.question
+    return wanted.call if wanted and is_its_question else None
 
 
 def _may_be_choice(message: Message) -> bool:
@@ -115,9 +123,10 @@ def _objection(
 ) -> Objection | None:
     if offer.call and offer.asker != message.sender:
         return "not_your_button"
-    # `driplet failed --retry` lengthens the id. A confirmed tool never runs again.
-    is_retry = message.id.startswith(f"{offer.used_by}/") and not offer.call
-    if offer.used_by and not is_retry:
+    # `driplet failed --retry` lengthens the id. Its question is closed, so no tool runs again.
+    if offer.used_by and message.id.startswith(f"{offer.used_by}/"):
+        return None
+    if offer.used_by:
         is_double = position == offer.chosen and arrived_at - offer.at < _DOUBLE_TAP_SECONDS
         return "double_tap" if is_double else "stale_button"
     return "stale_button" if offer.call and offer.id != open_id else None

@@ -1,16 +1,17 @@
 """Turns that a turn starts: timers, messages to other conversations, and what a pause held up."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import partial
 
-from driplet.chat.incoming import Message, Outreach
+from driplet.chat.incoming import Event, Message, Outreach
 from driplet.chat.outreach_checks import MAX_SEND_CHARS
 from driplet.chat.parts import Extras
 from driplet.delivery.driver import Driver
 from driplet.delivery.fingerprints import as_text, digest, without_fresh_values
 from driplet.delivery.names import Names
 from driplet.turn.journal import Journal
+from driplet.turn.offers import call_asked_about
 from driplet.turn.store import Memory, Surroundings
 
 MAX_PER_TURN = 1_000
@@ -42,16 +43,16 @@ class Starter:
         outreach = Outreach(conversation, id, text=text, extras=extras, as_staff=as_staff)
         await self._driver.ask(partial(self._surroundings.send, outreach, 0))
 
-    def _id(self, *facts: object) -> str:
+    def _id(self, target: str, *facts: object) -> str:
         self._started += 1
         if self._started > MAX_PER_TURN:
             raise ValueError(f"one turn can start {MAX_PER_TURN:,} others; let a job do the rest")
-        name = self._names.take(digest(without_fresh_values(as_text(facts))))
+        name = self._names.take(digest(target, without_fresh_values(as_text(facts))))
         return f"{self._driver.delivery.writer.turn_id}/{name}"
 
 
 async def hold_for_pause(
-    event: object, turn: str, journal: Journal, before: Memory, surroundings: Surroundings
+    event: Event, turn: str, journal: Journal, before: Memory, surroundings: Surroundings
 ) -> Memory:
     """What the bot had to say by itself goes out once the pause is over, however that ends."""
     until = before.paused_until if journal.paused_until is None else journal.paused_until
@@ -60,9 +61,12 @@ async def hold_for_pause(
     for id in before.held if until < before.paused_until else ():
         await surroundings.hasten(id)
     for each in _withheld(event, turn, journal) if isinstance(event, Outreach) else ():
+        if each.id not in held:  # One that is held again, as the pause grew, keeps its place.
+            place = held.index(event.id) if event.id in held else len(held)
+            held[place : place + 1] = [each.id]
         # A second apart, because timers that are due together run in any order.
-        await surroundings.schedule(each, wait and wait + len(held))
-        held += [each.id] if wait and each.id not in held else []
+        await surroundings.schedule(each, wait and wait + held.index(each.id))
+    held = held if wait else []
     return replace(before, paused_until=until if wait else 0.0, held=tuple(held[-_MOST_HELD:]))
 
 
@@ -70,6 +74,12 @@ def _withheld(event: Outreach, turn: str, journal: Journal) -> Iterator[Outreach
     for name, reply in journal.progress.replies.items():
         ending = reply.ending
         if ending and reply.withheld and not (reply.sent or ending.cancelled or ending.shortfall):
+            if call := call_asked_about(ending, journal):
+                id, sender = f"{turn}/{name}", event.message.sender
+                yield Outreach(
+                    event.conversation, id, "", astuple(call), ending.body, sender=sender
+                )
+                continue
             text = "\n\n".join(filter(None, (ending.body, ending.status)))
             starts = range(0, len(text) or 1, MAX_SEND_CHARS)
             for start in starts:

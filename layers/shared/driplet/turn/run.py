@@ -72,6 +72,7 @@ class Turn:
         self._store = store
         self._surroundings = surroundings
         self._clock = surroundings.clock
+        self._idle_stops: set[str] = set()
         self._metrics: defaultdict[str, float] = defaultdict(float)
         writer = Writer(
             target.capabilities,
@@ -124,13 +125,15 @@ class Turn:
     def stop(self, request: str, stream_id: int | None = None) -> None:
         """Obey a user's request, once: stop the stream that it names, or else whatever runs."""
         journal, delivery = self.journal, self._delivery
-        if request in journal.obeyed:
+        if request in journal.obeyed or request in self._idle_stops:
             return
         if self._driver.stop(stream_id):
             journal.record(Obeyed(request))
             self.supervisor.wind_down()
             return
         if not isinstance(self._assignment.event, Message):
+            if stream_id is None:
+                self._idle_stops.add(request)
             return  # The user did not ask for it, so a stop can end only what they see streaming.
         unfinished = (name for name, each in journal.progress.replies.items() if not each.ending)
         if stream_id is None or stream_id in map(delivery.writer.stream_id, unfinished):

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from driplet.chat.attachment import Attachment
 from driplet.chat.file import FileRef
-from driplet.chat.incoming import Contact, Event, Message, Outreach
+from driplet.chat.incoming import Address, Contact, Event, Message, Outreach
 from driplet.delivery.budget import LedgerStore
 from driplet.delivery.progress import Preview, Sent
 from driplet.llm import Model
@@ -91,8 +91,8 @@ class Store(Protocol):
     async def erase_transcript(self) -> None:
         """With every other copy of its text."""
 
-    async def take_over_from(self, old_conversation: str) -> None:
-        """Move that conversation's transcript and memory into this one."""
+    async def take_over_from(self, old_conversation: str, address: Address) -> None:
+        """Move that conversation into this one, and leave this address for its timers and sends."""
 
     async def file(self, filing: Filing) -> None:
         """End the turn."""

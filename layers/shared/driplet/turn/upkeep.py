@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from driplet.chat.incoming import Event, Moved, Rewrite, Undelivered
+from driplet.chat.buttons import offer_of
+from driplet.chat.incoming import Event, FinalText, Moved, Rewrite, Undelivered
 from driplet.delivery.driver import Driver
 from driplet.delivery.progress import Piece, Queued
 from driplet.delivery.rewrites import rewrite_pieces
@@ -17,11 +18,17 @@ async def keep_up(event: Event, journal: Journal, driver: Driver, store: Store) 
         case Undelivered():
             return await _take_report(event, journal, driver, store)
         case Moved():
-            await store.take_over_from(event.old_conversation)
+            await store.take_over_from(event.old_conversation, event.address)
         case Rewrite():
-            for piece in rewrite_pieces(event.texts, driver.target.capabilities):
+            texts = [await _without_used_buttons(text, store) for text in event.texts]
+            for piece in rewrite_pieces(texts, driver.target.capabilities):
                 journal.record(Queued(piece))
     return Handled("upkeep")
+
+
+async def _without_used_buttons(text: FinalText, store: Store) -> FinalText:
+    offer = await store.read_offer(offer_of(text.buttons[0].id)) if text.buttons else None
+    return text if offer and not offer.used_by else replace(text, buttons=())
 
 
 async def _take_report(
