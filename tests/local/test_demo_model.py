@@ -1,12 +1,15 @@
 import asyncio
 import json
+from dataclasses import replace
 
 import httpx
 import pytest
 from openai.types.chat import ChatCompletionChunk
 
+from driplet.llm import ChatMessage
 from driplet.local.demo_model import DemoModel
 from driplet.local.simulators import transport
+from tests.llm.standins import ASK, OTHER_APIS, Provider
 
 pytestmark = pytest.mark.looptime
 
@@ -93,3 +96,12 @@ async def test_a_failing_script_ends_the_stream_with_an_error():
 async def test_a_request_without_messages_is_refused():
     async with stream(DemoModel()) as response:
         assert response.status_code == 400
+
+
+@pytest.mark.parametrize("api", ["openai", *OTHER_APIS])
+async def test_it_calls_a_tool_once_and_repeats_its_result(api):
+    provider = Provider(api)
+    provider.server.script = None
+    asked = replace(ASK, messages=[ChatMessage("user", 'call stock {"part": "bell"}')])
+    _, answered = await provider.round(asked)
+    assert await provider.round(answered) == ("The tool answered: 3", None)

@@ -10,6 +10,7 @@ from starlette.responses import Response
 
 Json = dict[str, Any]
 
+_TOOL_RESULTS = ("function_call_output", "tool_result")
 _PDF_PARTS = ("file", "input_file", "document")
 _MARKS = ("cache_control", "prompt_cache_breakpoint")
 
@@ -77,6 +78,11 @@ class ReceivedPrompt:
         if "text" in content:
             earlier = self.lines.pop()[1] + " " if self.lines and self.lines[-1][0] == role else ""
             self.lines.append((role, earlier + content["text"]))
+        elif content.get("type") in _TOOL_RESULTS or "toolResult" in content:
+            result = content.get("toolResult", content)
+            parts = result.get("output") or result.get("content") or ""
+            texts = [parts] if isinstance(parts, str) else [part.get("text", "") for part in parts]
+            self.lines.append(("tool", " ".join(texts)))
 
     def mark(self) -> None:
         self.marks.append(len(self.prefixes) - 1)

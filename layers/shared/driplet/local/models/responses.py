@@ -40,7 +40,8 @@ class Responses(Api):
         prompt, waiting, reasoned = ReceivedPrompt(body.get("max_output_tokens")), set[str](), False
         for tool in body.get("tools", ()):
             prompt.add("tools", {"name": tool["name"], "parameters": tool["parameters"]})
-        for item in body["input"]:
+        given = body["input"]
+        for item in [{"role": "user", "content": given}] if isinstance(given, str) else given:
             kind = item.get("type", "message")
             if kind == "message":
                 _read_message(item, prompt)
