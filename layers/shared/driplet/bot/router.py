@@ -111,13 +111,23 @@ class Bot:
 
         return register
 
-    def message(self, handler: H) -> H:
+    @overload
+    def message(self, handler: H, /) -> H: ...
+
+    @overload
+    def message(self, /, *, while_paused: bool = False) -> Callable[[H], H]: ...
+
+    def message(self, handler: H | None = None, /, *, while_paused: bool = False) -> Any:
         """Answer whatever no command or `when` handler does, in place of the AI responder."""
-        if self._any_message is not None:
-            raise ValueError("a bot has one @bot.message handler; use @bot.when for the others")
-        self._any_message = Route(handler)
-        self.commands.setdefault("reset", Route(built_in.reset, remember=False))
-        return handler
+
+        def register(handler: H) -> H:
+            if self._any_message is not None:
+                raise ValueError("a bot has one @bot.message handler; use @bot.when for the others")
+            self._any_message = Route(handler, while_paused=while_paused)
+            self.commands.setdefault("reset", Route(built_in.reset, remember=False))
+            return handler
+
+        return register if handler is None else register(handler)
 
     @overload
     def tool(self, function: F, /) -> F: ...
