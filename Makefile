@@ -69,10 +69,10 @@ AXE := .venv/node_modules/axe-core
 .PHONY: test-slow test-frameworks test-deploy lint chaos bench
 
 test-slow: .venv/test.stamp $(AXE) build build-native test-frameworks
-	$(BIN)/pytest -q -n auto -m slow --ignore tests/sources $(ARGS)
+	$(BIN)/pytest -q -n auto -m slow --ignore tests/sources --ignore examples/slack_assistant $(ARGS)
 
 test-frameworks: .venv-frameworks/stamp
-	.venv-frameworks/bin/pytest -q -m slow tests/sources
+	.venv-frameworks/bin/pytest -q -m slow tests/sources tests/test_docs.py examples/slack_assistant
 
 # Deploys to MiniStack, a stand-in for AWS on loopback.
 test-deploy: .venv/test.stamp $(SAM) .venv-ministack/stamp

@@ -9,7 +9,7 @@ from driplet.cli.wheel import Files, Wheel
 LAYER = "layers/shared"
 PIN = f"{LAYER}/requirements.txt"
 # Driplet's own repository has these, and a bot's project does not.
-_LEFT_OUT = ("docs/", "pyproject.toml")
+_LEFT_OUT = ("docs/", "examples/", "pyproject.toml")
 _OWN_TARGETS = b"\n# For work on Driplet itself."
 _SOURCE_OF_DEFINITION = f"{LAYER}/driplet/runtime/state_machine.asl.json"
 _DEFINITION = f"{LAYER}/state_machine.asl.json"
