@@ -229,8 +229,8 @@ async def test_the_first_tool_of_a_name_wins_and_a_prefix_keeps_both(shop, log, 
 
 
 async def test_the_example_in_the_docs_works(shop):
-    page, names = (Path(__file__).parents[2] / "docs/agents.md").read_text(encoding="utf-8"), {}
-    code = re.search(r"## MCP servers.*?```python\n(.*?)```", page, re.DOTALL)[1]
+    page, names = (Path(__file__).parents[2] / "docs/mcp.md").read_text(encoding="utf-8"), {}
+    code = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
     exec(re.sub(r'https://[^"]+', shop.url, code), names)
     tester = BotTester(names["bot"], secrets={"TOOLS_KEY": KEY})
     assert await result_of(tester, "order", part="bell") == "Ordered"

@@ -52,6 +52,7 @@ def test_the_emulator_names_a_missing_field_in_one_line(tmp_path, field):
 def test_the_manual_is_at_hand_in_any_folder(owner):
     assert "deploy " in owner.run("docs")[1]
     assert owner.run("docs", "docs/deploy.md") == (0, (ROOT / "docs/deploy.md").read_text())
+    assert owner.run("docs", "deploy.md#settings") == owner.run("docs", "deploy")
     assert owner.run("docs", "nothing")[0] == 2
 
 

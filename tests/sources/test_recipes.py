@@ -30,8 +30,8 @@ def bot_of(recipe):
 
 
 def test_no_block_is_left_out():
-    # The other two are the recipes' tool, and the block that tests/bot/test_mcp.py runs.
-    assert len(RECIPES) + 2 == len(BLOCKS) == PAGE.count("```python")
+    # The other one is the recipes' tool.
+    assert len(RECIPES) + 1 == len(BLOCKS) == PAGE.count("```python")
 
 
 @pytest.mark.parametrize("recipe", RECIPES)

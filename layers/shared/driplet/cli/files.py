@@ -58,7 +58,8 @@ def docs(
     if not page:
         for name, text in sorted(pages.items()):
             typer.echo(f"{name:<14}{text.splitlines()[0].lstrip('# ')}")
-    elif (name := Path(page.lower()).stem) in pages:
+        typer.echo(f"\nThe files are in docs/ and examples/, under {project_root()}")
+    elif (name := Path(page.lower().partition("#")[0]).stem) in pages:
         typer.echo(pages[name], nl=False)
     else:
         raise typer.BadParameter(f"choose one of {', '.join(sorted(pages))}", param_hint="PAGE")

@@ -1,1 +1,1 @@
-"""DynamoDB. The only code that knows item shapes; docs/reliability.md lists them."""
+"""DynamoDB. The only code that knows item shapes; CONTRIBUTING.md lists them."""
