@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import random
 from argparse import Namespace
 from collections.abc import AsyncIterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
@@ -80,6 +81,7 @@ def measure(scenario: Scenario, helper: Helper | None, seeds: range) -> Outcome:
     """Of Driplet as it is deployed, if no helper is given. Each seed has a workspace of its own."""
 
     async def played(seed: int) -> list[Outcome]:
+        random.seed(seed)  # The budget picks its lanes at random.
         stage = Stage.open()
         ask = partial(_ask_helper, stage, helper) if helper else stage.world.ask
         return await play(scenario, seed, stage.world.sims["slack"], stage.script, ask)
