@@ -16,15 +16,23 @@ AXE = Path(sys.prefix, "node_modules", "axe-core", "axe.min.js")
 expect.set_options(timeout=PATIENCE * 1000)
 
 
+def downloads(tmp_path_factory):
+    """The folder that they land in. Playwright is not told of one in Firefox."""
+    (folder := tmp_path_factory.getbasetemp() / "downloads").mkdir(exist_ok=True)
+    return folder
+
+
 @pytest.fixture(scope="module", params=PROGRAMS)
-def browser(request):
+def browser(request, tmp_path_factory):
     name = request.param
     path = next(filter(None, map(shutil.which, PROGRAMS[name])), None)
     assert path, f"install {PROGRAMS[name][0]}, or leave it out with -k 'not {name}'"
     # This channel drives an ordinary Firefox, and not Playwright's own build of it.
     channel = "moz-firefox" if name == "firefox" else None
     with sync_playwright() as playwright:
-        launched = getattr(playwright, name).launch(executable_path=path, channel=channel)
+        launched = getattr(playwright, name).launch(
+            executable_path=path, channel=channel, downloads_path=downloads(tmp_path_factory)
+        )
         yield launched
         launched.close()
 
@@ -39,13 +47,18 @@ def visitor(browser, **options):
         if url.scheme in ("http", "https") and url.hostname not in ("127.0.0.1", "localhost"):
             faults.append(request.url)
 
-    context.on("weberror", lambda error: faults.append(error.error))
+    def note(event):
+        # Firefox reports a failed request to another origin as an error, even if it is caught.
+        if event.error.name != "Cross-Origin Request Blocked":
+            faults.append(event.error)
+
+    context.on("weberror", note)
     context.on("request", check)
     try:
         yield context
     finally:
         context.close()
-    assert faults == []
+    assert faults == [], faults
 
 
 def accessibility_faults(page):

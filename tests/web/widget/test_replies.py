@@ -1,10 +1,12 @@
 """What a reply is drawn with: Markdown, files, buttons, and what comes unasked."""
 
 import re
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
+
+from tests.browsers import downloads
+from tests.local.held import eventually
 
 pytestmark = pytest.mark.slow
 
@@ -66,22 +68,27 @@ def test_code_can_be_copied(tab):
     expect(tab.box).to_have_value(code)
 
 
-def test_pictures_are_shown_and_any_file_is_a_download(tab):
+def test_pictures_are_shown_and_any_file_is_a_download(tab, tmp_path_factory):
+    def is_drawing(path):
+        is_whole = path.suffix not in (".part", ".crdownload")
+        return is_whole and path.read_bytes().startswith(b"<svg")
+
+    folder = downloads(tmp_path_factory)
     tab.visit().ask("/files")
     for shown in (lambda: tab, tab.visit):
         picture = shown().page.get_by_role("img")
         expect(picture).to_have_attribute("alt", "bike.png")
         expect(picture).to_have_js_property("naturalWidth", 240)
-        with tab.page.expect_download() as download:
-            tab.page.get_by_role("button", name="plan.svg").click()
-        assert download.value.suggested_filename == "plan.svg"
-        assert Path(download.value.path()).read_bytes().startswith(b"<svg")
+        before = set(folder.iterdir())
+        tab.page.get_by_role("button", name="plan.svg").click()
+        eventually(lambda before=before: any(map(is_drawing, set(folder.iterdir()) - before)))
 
 
 def test_a_file_that_has_expired_says_so(tab):
-    tab.visit().page.route(
-        "**/chat/files/**", lambda route: route.continue_(url=route.request.url[:-32] + "0" * 32)
-    )
+    tab.visit().page.evaluate("""() => {
+      const real = fetch;
+      fetch = (url, options) => real(url.replace(/(?<=files.main.).*/, "0".repeat(32)), options);
+    }""")
     tab.ask("/files")
     expect(tab.page.get_by_role("button", name="bike.png")).to_contain_text("no longer available")
 

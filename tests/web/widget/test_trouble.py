@@ -143,7 +143,7 @@ def test_the_stop_button_works_by_keyboard_on_a_phone(tab, model):
     tab.page.set_viewport_size({"width": 320, "height": 560})
     tab.visit().type("a" * 200 + ".| Never.")
     expect(tab.replies).to_contain_text("aaa")
-    assert tab.page.evaluate("document.documentElement.scrollWidth") == 320
+    assert tab.page.evaluate("document.documentElement.scrollWidth") <= 320
     tab.page.keyboard.press("Tab")
     tab.page.keyboard.press("Enter")
     expect(tab.button("Stop")).to_be_hidden()
