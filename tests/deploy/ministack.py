@@ -63,7 +63,7 @@ class MiniStack:
             PayloadFormatVersion="2.0",
         )
         events = read_template(project)["Resources"]["WebhookFunction"]["Properties"]["Events"]
-        for event in events.values():
+        for event in (event for event in events.values() if event["Type"] == "HttpApi"):
             gateway.create_route(
                 **api,
                 RouteKey="{Method} {Path}".format(**event["Properties"]),
@@ -113,6 +113,7 @@ def running_ministack(folder):
         "SFTP_ENABLED": "0",
         "IOT_MTLS_ENABLED": "0",
         "AUTH": "true",
+        "LAMBDA_ACCOUNT_CONCURRENCY": "1000",
         # At start it removes containers that look like its own, so it must find no Docker.
         "DOCKER_HOST": f"unix://{folder}/no-docker",
         "TMPDIR": str(folder),

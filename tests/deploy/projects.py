@@ -19,6 +19,7 @@ _SHOP = {
 from pathlib import Path
 
 from bot import bot
+from driplet import File
 
 HOURS = Path(__file__).with_name("hours.txt").read_text()
 
@@ -29,6 +30,11 @@ async def shop(ctx):
 
     key = ctx.secret("SHOP_KEY")
     await ctx.reply(f"{HOURS}, with a key of {len(key)} characters.")
+
+
+@bot.job("hours")
+async def hours(ctx):
+    await ctx.reply("Our hours", files=[File(HOURS.encode(), "hours.txt")])
 """,
     "tests/test_shop.py": f"""
 from driplet.testing import BotTester

@@ -29,6 +29,7 @@ pytestmark = pytest.mark.deploy
 
 STACK = "shop-staging"
 OPENING, ENDING = words(60, "a"), words(20, "b")
+SEND_KEY = "k" * 32
 STAGING = f"""
 [staging.deploy.parameters]
 stack_name = "{STACK}"
@@ -149,6 +150,8 @@ def test_a_new_project_deploys_answers_on_every_channel_and_updates(aws, world, 
     assert "Warnings: 0. Failed: 0" in driplet("doctor", "--config-env=staging")
     the_webhooks_role_is_enforced(aws)
     the_worker_can_start_a_job(aws)
+    a_delayed_job_sends_a_file(aws, world.sims["telegram"].open_chat())
+    warm_up_calls_work_and_read_the_accounts_limit(aws)
 
     before = aws.resources(STACK)
     (project / "functions/shop/hours.txt").write_text("Open at ten")
@@ -163,12 +166,12 @@ def test_a_new_project_deploys_answers_on_every_channel_and_updates(aws, world, 
 
 
 def set_up(aws, world, project):
-    settings = world.settings | {"SHOP_KEY": SHOP_KEY}
+    settings = world.settings | {"SHOP_KEY": SHOP_KEY, "SEND_API_KEY": SEND_KEY}
     (project / ".env.staging").write_text("".join(f"{k}={v}\n" for k, v in settings.items()))
     driplet("secrets", "set", "--from", ".env.staging", "--config-env=staging")
     with aws.api() as api:
         until(lambda: api.get("/health").is_success)
-    for channel in ("telegram", "whatsapp", "messenger"):
+    for channel in ("telegram", "whatsapp", "messenger", "discord"):
         assert "Connected" in driplet("connect", channel, "--config-env=staging")
     driplet("connect", "instagram", "--config-env=staging")
     assert "calls the model with its own role" in driplet("doctor", "--config-env=staging")
@@ -182,6 +185,31 @@ def streams_a_reply(aws, world, chat):
     until(lambda: "A0 a1" in f"{chat.draft} {shown(chat)}")
     world.go_on.set()
     until(lambda: all_words(chat) == f"{OPENING} {ENDING}".split())
+
+
+def a_delayed_job_sends_a_file(aws, chat):
+    say(aws, chat, "/shop")
+    until(lambda: shown(chat) == [SHOP_REPLY])
+    job = {"conversation": f"telegram:{chat.id}", "job": "hours", "delay": 5}
+    asked = time.time()
+    with aws.api() as api:
+        answer = api.post("/send", json=job, headers={"authorization": f"Bearer {SEND_KEY}"})
+    assert answer.status_code == 202, answer.text
+    until(lambda: chat.messages[-1].attachments)
+    assert chat.calls[-1].time >= asked + job["delay"]
+    assert aws.client("s3").list_objects_v2(Bucket=aws.resources(STACK)["Bucket"])["KeyCount"] == 1
+
+
+def warm_up_calls_work_and_read_the_accounts_limit(aws):
+    ids, functions, table = aws.resources(STACK), aws.client("lambda"), aws.client("dynamodb")
+    key = {"pk": {"S": "account"}, "sk": {"S": "concurrency"}}
+    table.delete_item(TableName=ids["Table"], Key=key)
+    for rule in ("WebhookFunctionWarm", "WorkerFunctionWarm"):
+        [target] = aws.client("events").list_targets_by_rule(Rule=ids[rule])["Targets"]
+        answer = functions.invoke(FunctionName=target["Arn"], Payload=target["Input"])
+        assert "FunctionError" not in answer, answer["Payload"].read()
+    limit = functions.get_account_settings()["AccountLimit"]["UnreservedConcurrentExecutions"]
+    assert table.get_item(TableName=ids["Table"], Key=key)["Item"]["unreserved"]["N"] == str(limit)
 
 
 def keys_of(aws, function):
