@@ -81,6 +81,17 @@ async def test_a_timer_of_thirty_days_costs_two_short_invocations():
     assert (world.invocations - invocations, world.lambda_seconds - seconds < 1) == (1, True)
 
 
+@pytest.mark.parametrize("name", ["slack", "discord"])
+async def test_a_channel_can_be_reached_once_the_bot_is_addressed_in_it(name):
+    world = World(shop(), hello, SEND_API_KEY=KEY)
+    await world.ask(chat := world.chat(name, group=True), "/start")
+    channel, asker = sorted(item["pk"]["S"] for item in world.items("contact"))
+    assert asker.rpartition(":")[0] == channel
+    assert (await post(world, conversation=channel, text="New repair")).status_code == 202
+    await world.settle()
+    assert (chat.messages[-1].shown, chat.messages[-1].reply_to) == ("New repair", None)
+
+
 async def test_forgetting_cancels_timers_and_erases_files():
     world, chat, conversation = await known_chat()
     before = s3().list_objects_v2(Bucket="files")["KeyCount"]

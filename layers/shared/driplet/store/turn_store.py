@@ -145,6 +145,8 @@ class TurnStore:
         if filing.contact:
             contact = await self._newest(filing.contact)
             items.append(Contacts(table).item(contact, self._transcripts.lifetime))
+        if filing.room:
+            items.append(Contacts(table).item(filing.room, self._transcripts.lifetime))
         for offer in filing.offers:
             key = conversation, _OFFERS + offer.id
             items.append(table.item(key, _OFFER_LIFETIME, body=pack(OFFER.write(offer))))

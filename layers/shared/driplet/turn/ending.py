@@ -85,6 +85,7 @@ class TurnEnd:
                 offers,
                 failure,
                 keep_messages=bool(failure) and remember,
+                room=self._room(),
             )
         )
         self._count(outcome)
@@ -143,6 +144,16 @@ class TurnEnd:
         if isinstance(event, Moved):
             return Contact(event.address, "", "", now)
         return event.contact if isinstance(event, Outreach) else None  # To keep it from expiring.
+
+    def _room(self) -> Contact | None:
+        event, contact = self.assignment.event, self._contact()
+        if not (isinstance(event, Message) and event.room_route and contact):
+            return None
+        key = ":".join(event.conversation.split(":")[:2])
+        if key == event.conversation:
+            return None
+        room = replace(event.address, conversation=key, route=event.room_route)
+        return replace(contact, address=room)
 
     async def _schedule_rewrite(self) -> None:
         event, later_id = self.assignment.event, f"rewrite/{self.assignment.id}"

@@ -49,6 +49,8 @@ class Filing:
     # The reason for a failure record, and whether to keep the messages for a retry.
     failure: str = ""
     keep_messages: bool = False
+    # For a thread: how to reach the chat that it is in, where nobody may ever address the bot.
+    room: Contact | None = None
 
 
 class Store(Protocol):
