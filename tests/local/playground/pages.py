@@ -12,7 +12,9 @@ TO_ALL = "Message for every channel shown"
 
 def visit(page, stack, *only):
     if only:
-        page.add_init_script(f"sessionStorage.chosen ??= {json.dumps(json.dumps(only))}")
+        # The blank page that a tab begins with has no storage.
+        choose = f"sessionStorage.chosen ??= {json.dumps(json.dumps(only))}"
+        page.add_init_script(f"if (location.host) {choose}")
     page.goto(stack.url)
     expect(page.locator("#picker button")).to_have_count(len(VIEWS))
 

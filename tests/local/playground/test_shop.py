@@ -10,16 +10,7 @@ from driplet.local.server import dev_server
 from driplet.local.views import VIEWS
 from tests.browsers import accessibility_faults
 from tests.local import shop_bot
-from tests.local.playground.pages import (
-    ask_all,
-    button,
-    pane,
-    press,
-    replies,
-    type_in,
-    until_idle,
-    visit,
-)
+from tests.local.playground.pages import ask_all, button, pane, press, replies, type_in, until_idle
 
 pytestmark = pytest.mark.slow
 
@@ -90,9 +81,9 @@ def test_an_answer_as_staff_pauses_the_bot_for_a_while(page, stack):
 
 
 def test_a_recording_is_sent_as_a_voice_note(page, stack):
-    visit(page, stack, "telegram")
+    ask_all(page, stack, "/slots", "telegram")
     page.locator("#file").set_input_files(
         {"name": "a.ogg", "mimeType": "audio/ogg", "buffer": b"OggSTell me a story"}
     )
     expect(page.locator(".message.user audio")).to_have_count(1)
-    expect(replies(page, "telegram")).to_contain_text("The keeper of the rain")
+    expect(replies(page, "telegram").last).to_contain_text("The keeper of the rain")

@@ -22,7 +22,7 @@ App = Annotated[
 ]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The dev server's port.")]
 PORT = 8080
-# The playground opens with three channels that need an instance each.
+# The playground opens with three channels that need a worker each.
 _SPARE_INSTANCES = 2
 
 
@@ -72,8 +72,7 @@ async def _serve(stack: "Stack", send_key: str, poll: bool, remove_webhook: bool
 
     if not poll:
         typer.echo(_summary(stack, send_key))
-        for function in (stack.webhook, stack.worker):
-            await asyncio.to_thread(function.warm, _SPARE_INSTANCES)
+        await asyncio.to_thread(stack.worker.warm, _SPARE_INSTANCES)
         await asyncio.Event().wait()
     own = httpx.AsyncClient(base_url=stack.url, trust_env=False, timeout=15)
     async with httpx.AsyncClient() as telegram, own:

@@ -32,6 +32,7 @@ from driplet.local.simulators import SIMULATORS, Chat, Webhook, combined_app, co
 from driplet.runtime.settings import SettingError, Settings
 
 _DRAIN_SECONDS = 10.0
+_GATEWAY_SECONDS = 30.0
 # They refuse a signature, or close a window, by their own clocks.
 _KEEP_TIME = ("slack", "whatsapp", "messenger", "instagram")
 _MODEL_SETTINGS = ("LLM_PROVIDER", "LLM_MODEL", "LLM_API_KEY", "LLM_BASE_URL")
@@ -65,6 +66,9 @@ class Stack:
             for name in simulated_channels(self._given)
         }
         self.clock = LocalClock()
+        # For the playground. All functions share one interpreter, so webhooks that are sent side by
+        # side are each slower, and Discord's would miss its deadline.
+        self.one_webhook_at_a_time = asyncio.Lock()
         self._app = app
         self._port, self._aws_port = port, aws_port
         self._front = front
@@ -87,7 +91,8 @@ class Stack:
             self.worker.warm()
             self._serve(listener, exit)
             exit.callback(self._stop_workers)
-            self._http = exit.enter_context(httpx.Client(base_url=self.url, trust_env=False))
+            http = httpx.Client(base_url=self.url, trust_env=False, timeout=_GATEWAY_SECONDS)
+            self._http = exit.enter_context(http)
             self._exit = exit.pop_all()
         return self
 

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 
+import httpx
+
 from driplet.channels.inbound import payload_of
 from driplet.chat.attachment import PHOTO_TYPES
 from driplet.chat.incoming import SendReport, StopPress
@@ -23,6 +25,7 @@ from driplet.store.turn_shapes import MEMORY
 _SHOWN_MESSAGES = 100
 # Calls that follow a silence this long are those of a new turn, such as a timer's.
 _SILENCE_SECONDS = 30.0
+_DISCORD_SECONDS = 3
 
 
 class NotDone(Exception):
@@ -151,7 +154,7 @@ class Pane:
         return [call | {"at": call["at"] - start} for call in calls if call["at"] >= start]
 
     async def _act(self, label: str, act: Callable[[], Webhook]) -> None:
-        async with self.delivering:
+        async with self.delivering, self._stack.one_webhook_at_a_time:
             began = time.time(), len(self.chat.calls)
             try:
                 webhook = act()
@@ -160,8 +163,13 @@ class Pane:
             if label != "stop" and not self.waiting:
                 (self._began_at, self._first_call), self._marks = began, []
             await self._read(webhook)
-            answer = await asyncio.to_thread(self._stack.deliver, self.chat, webhook)
+            try:
+                answer = await asyncio.to_thread(self._stack.deliver, self.chat, webhook)
+            except httpx.HTTPError:
+                raise NotDone("the webhook function did not answer") from None
             self.mark("webhook", label, answer.status_code)
+        if self.chat.sim.name == "discord" and time.time() - began[0] > _DISCORD_SECONDS:
+            raise NotDone(f"Discord waits {_DISCORD_SECONDS} s, and this machine took longer")
         if not answer.is_success:
             raise NotDone(f"the webhook function answered {answer.status_code}: {answer.text}")
 
