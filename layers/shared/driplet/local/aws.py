@@ -1,6 +1,6 @@
 """DynamoDB, S3 and Step Functions on loopback, from the project's own template.
 
-This is the only file that touches moto's private interfaces, which is why moto is pinned.
+Only this file and aws_insides.py touch moto's private interfaces, which is why moto is pinned.
 """
 
 import io
