@@ -244,6 +244,7 @@ async def test_a_program_of_your_own_gets_its_own_ids_back():
         ({"buttons": {"a": "Yes\nNo"}}, "must be a line"),
         ({"buttons": {"a": "Yes", "b": "Yes "}}, "same label"),
         ({"buttons": {str(n): str(n) for n in range(101)}}, "100 buttons"),
+        ({"buttons": {"é" * 33: "Yes"}}, "64 bytes"),
         ({"files": PDF}, "must be a list"),
         ({"files": [PDF] * 11}, "10 files"),
         ({"template": "order_ready"}, 'with a "name"'),

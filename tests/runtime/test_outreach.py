@@ -334,3 +334,37 @@ async def test_a_jobs_text_on_discord_wins_over_an_edit_that_lands_late():
     await post(world, conversation=conversation, job="talk")
     await world.settle()
     assert shown(chat)[1:] == [words(60)]
+
+
+async def test_staff_answer_through_the_bot_which_stops_its_reply_and_passes_the_pause():
+    world, chat, conversation = await known_chat(lambda request: paced(words(400)))
+    await world.say(chat, "Tell me all")
+    await asyncio.sleep(3)
+    for text in ("A person here.", "One moment."):
+        await post(world, conversation=conversation, text=text, as_staff=True)
+    await world.settle()
+    assert await world.ask(chat, "Thanks") == [shown(chat)[0], "A person here.", "One moment."]
+    roles = [line.role for each in await world.transcript(conversation) for line in each.lines]
+    assert roles[2:] == ["user", "staff", "staff", "user"]
+
+
+async def test_a_mention_makes_its_slack_channel_known_and_a_turn_can_start_a_job_there():
+    world = World(shop(), hello)
+
+    @world.bot.command("there")
+    async def there(ctx):
+        await ctx.later("ready", 60, "red", conversation=ctx.argument)
+
+    await world.ask(staff := world.chat("slack", group=True), "/start")
+    room = min(item["pk"]["S"] for item in world.items("contact"))
+    await world.ask(world.chat(), f"/there {room}")
+    [post] = [call for call in staff.sim.calls if "red bike" in str(call.payload)]
+    assert (post.payload["channel"], post.payload.get("thread_ts")) == (staff.id, None)
+
+
+async def test_a_command_makes_its_discord_channel_known():
+    world = World(shop(), hello, SEND_API_KEY=KEY)
+    await world.ask(staff := world.chat("discord", group=True), "/start")
+    assert (await post(world, conversation=f"discord:{staff.id}", text="Hi")).status_code == 202
+    await world.settle()
+    assert shown(staff)[1:] == ["Hi"]

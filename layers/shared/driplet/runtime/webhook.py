@@ -21,7 +21,7 @@ from driplet.runtime.bodies import read_body, refusal
 from driplet.runtime.services import RECHECK_SECONDS, Services, start_services
 from driplet.runtime.settings import SettingError
 from driplet.runtime.telemetry import logging_turn
-from driplet.store.inbox import InboxFull, Stop, event_key
+from driplet.store.inbox import InboxFull, event_key
 
 logger = logging.getLogger(__name__)
 
@@ -162,9 +162,6 @@ async def take(services: Services, event: Incoming) -> None:
     elif isinstance(event, Handover) and await _is_own_echo(services, event):
         return
     elif entry := await services.accept(event):
-        if isinstance(event, Handover) and event.seconds != 0:
-            silence = Stop(None, entry=entry, by_staff=True)
-            await services.inbox.add_stop(event.address.conversation, silence)
         with logging_turn(event_key(event)):
             await services.start_job(event.address.conversation, entry)
             logger.info(ACCEPTED, extra={"channel": event.address.channel})

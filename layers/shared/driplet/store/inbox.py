@@ -14,7 +14,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from driplet.chat.incoming import Event, Message, Outreach, SendReport, StopPress
+from driplet.chat.incoming import Event, Handover, Message, Outreach, SendReport, StopPress
 from driplet.store.event_shapes import EVENT, within_limits
 from driplet.store.table import DAY, ConditionFailed, Item, Key, Table, pack, unpack
 
@@ -120,6 +120,9 @@ class Inbox:
         """Store an event, if need be again. Returns its entry, or None if it was answered."""
         if entry := await self.hold(event):
             await self._enlist(event.address.conversation, entry)
+            if _is_from_person(event):
+                silence = Stop(None, entry=entry, by_staff=True)
+                await self.add_stop(event.address.conversation, silence)
         return entry
 
     async def hold(self, event: Event, delay: float = 0.0) -> str | None:
@@ -269,6 +272,12 @@ def _item_key(conversation: str, key: str) -> Key:
 
 def _report_key(conversation: str, tag: str) -> Key:
     return conversation, f"report#{tag}"
+
+
+def _is_from_person(event: Event) -> bool:
+    if isinstance(event, Handover):
+        return event.seconds != 0
+    return isinstance(event, Outreach) and event.as_staff
 
 
 def _echo_tag(text: str) -> str:
