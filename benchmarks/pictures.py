@@ -62,11 +62,11 @@ def record(page: Page, path: Path) -> None:
         for data in latest.values()
     )
     timing = {"duration": [*durations, LAST_FRAME_MS], "loop": 0}
-    first.save(path, save_all=True, append_images=rest, quality=70, minimize_size=True, **timing)
+    first.save(path, save_all=True, append_images=rest, quality=62, minimize_size=True, **timing)
 
 
 def main() -> None:
-    model = DemoModel(tokens_per_second=30)
+    model = DemoModel(tokens_per_second=40)
     with dev_server(ROOT / "functions/bot.py", {}, model=model) as stack, sync_playwright() as tool:
         browser = tool.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1440, "height": 820}, device_scale_factor=1.5)

@@ -24,6 +24,14 @@ from tests.local.playground.pages import (
 pytestmark = pytest.mark.slow
 
 HANDLERS = """
+@bot.command("soon")
+async def soon(ctx):
+    await ctx.later("tale", 1)
+
+@bot.job("tale")
+async def tale(ctx):
+    await ctx.stream(ctx.ai.stream([{"role": "user", "content": "Once.| Twice."}]))
+
 @bot.command("boom")
 async def boom(ctx):
     raise ValueError("no <b>bikes</b>")
@@ -79,6 +87,15 @@ def test_stop_all_stops_hidden_panes_and_waiting_messages_and_ends_typing(page, 
     expect(page.locator(".message.typing")).to_have_count(0)
     expect(page.locator(".bot .text, .reply").filter(has_text="Waiting.")).to_have_count(0)
     assert all(request.disconnected for request in stack.model.requests[-len(SIMULATED) :])
+
+
+def test_stop_all_stops_a_reply_that_the_bot_started(page, stack):
+    ask_all(page, stack, "/soon", "telegram", "web")
+    for view in ("telegram", "web"):
+        expect(replies(page, view).last).to_contain_text("Once.")
+    press(page, "Stop all")
+    until_idle(page)
+    assert all(request.disconnected for request in stack.model.requests[-2:])
 
 
 def test_a_second_tap_on_stop_all_wipes_nothing(phone, stack):
