@@ -8,18 +8,23 @@ of /tour, a chat in the second of three tool calls, and a WhatsApp user after th
 Another WhatsApp user's answer has been reported as rate limited.
 
 format_2_crashed.jsonl is the same, with a chat in /pay whose step has finished.
+
+format_2_waiting.jsonl is the table of `desk`: chat 4 has buttons, a timer and a tool that waits for
+its Yes. Chat 5 is paused by staff, with a message held, and chat 6 has 40 commands in line.
 """
 
 import asyncio
 import base64
 import json
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import get_args
 
 import pytest
 
-from driplet import Bot
+from driplet import Bot, Message
+from driplet.runtime.services import TIMER
+from driplet.runtime.webhook import take
 from driplet.store.turn_shapes import RECORD
 from driplet.testing import MockModel
 from driplet.turn.journal import Record
@@ -169,3 +174,52 @@ async def test_each_discord_asker_goes_on_from_the_channels_history_until_reset(
     await world.ask(chat, "/reset", sender="Ann")
     assert stored[-1] not in await prompt_of("Ann")
     assert await world.transcript(channel) == []
+
+
+def desk(effects):
+    bot = Bot()
+    bot.respond_with_ai()
+
+    @bot.command("slots")
+    async def slots(ctx):
+        await ctx.later("remind", 600, {"bike": "red"})
+        await ctx.reply("Which day?", buttons={"book:tue": "Tuesday"})
+
+    @bot.command("echo")
+    @bot.button("book")
+    async def echo(ctx):
+        await ctx.reply(ctx.argument)
+
+    @bot.job("remind")
+    async def remind(ctx):
+        await ctx.reply(ctx.data["bike"])
+
+    @bot.tool(confirm="Cancel {order}?")
+    async def cancel(order: int) -> str:
+        effects.append(order)
+        return "cancelled"
+
+    return bot
+
+
+@pytest.mark.looptime
+async def test_the_buttons_timers_pauses_and_queues_of_format_2_go_on():
+    world = World(desk(effects := []), lambda request: paced("Done."), epoch=1_798_000_030)
+    asked, paused, queued = (world.chat(id=number) for number in (4, 5, 6))
+    await carry_on(world, "format_2_waiting.jsonl", "telegram:6")
+    assert shown(queued) == [str(number) for number in range(40)]
+
+    slots, question = await world.transcript("telegram:4")
+    for exchange in (question, slots):
+        button = exchange.lines[-1].buttons[0].id
+        tap = Message("telegram", button, "telegram:4", "telegram:4", "4", route={"chat": 4})
+        await take(world.services, replace(tap, button=button, mergeable=False))
+    assert await world.ask(paused, "Anyone?") == []
+
+    for item in world.items("message#"):
+        if "answered" not in item:
+            world.start(item["pk"]["S"], TIMER + item["entry"]["S"])
+    await world.settle()
+    assert (shown(asked), effects) == (["Done.", "tue", "red"], [7])
+    assert shown(paused) == ["Held"]
+    assert "staff" in [e.lines[0].role for e in await world.transcript("telegram:5")]
