@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple
 from functools import partial
+from itertools import product
 from statistics import quantiles
 
 from benchmarks.chart import draw
@@ -22,16 +23,10 @@ from benchmarks.scenarios import RICH, SCENARIOS, Ask, combined, play
 from driplet.local.simulators import Simulator
 
 US = ("Driplet", DEFAULTS)
-# The scenarios of a lane run in turn, and the lanes at the same time.
-_LANES = [
-    ("long",),
-    ("longgroup",),
-    ("longtopics",),
-    ("norich", "pause10", "short"),
-    ("group", "topics"),
-]
-_STAGGER = 0.2
-_MOST_AT_ONCE = 8
+# The scenarios of a lane run in turn, and the lanes at the same time. More would fill two cores.
+_LANES = [("long", "short", "group"), ("pause10", "longgroup"), ("topics", "norich", "longtopics")]
+_STAGGER = 0.5
+_MOST_AT_ONCE = 6
 # The most that Driplet may take, as a share of the best clean peer's figure at any settings.
 _SHARES = {
     "wait": {"short": 1, "group": 0.5, "long": 1, "longgroup": 1, "topics": 1},
@@ -55,19 +50,21 @@ async def race(options: Namespace, report: Report) -> None:
         refused = await _start(rig, peers, Function(rig, "worker", rig.environ | RICH), 1)
         rig.script.replies.clear()
 
-        async def run(lane: tuple[str, ...], entrant: Entrant, seed: int, place: int) -> None:
+        seeds = range(options.seed, options.seed + options.rounds)
+
+        async def run(lane: tuple[str, ...], entrant: Entrant, place: int) -> None:
             await asyncio.sleep(place * _STAGGER)
-            for scenario in (SCENARIOS[name] for name in lane if name in options.scenarios):
+            scenarios = [SCENARIOS[name] for name in lane if name in options.scenarios]
+            for seed, scenario in product(seeds, scenarios):
                 if not (scenario.group and entrant[0] in drafts_only):
                     sim, ask = (refused if scenario.refuses_rich else usual)[entrant]
                     outcomes = await play(scenario, seed, sim, rig.script, ask)
                     played[scenario.name, entrant] += outcomes
 
+        print("Racing, for about 90 s a seed", file=sys.stderr)
         started, cpu = time.monotonic(), time.process_time()
-        runs = [(lane, entrant) for lane in _LANES for entrant in usual]
-        for seed in range(options.seed, options.seed + options.rounds):
-            print(f"Racing with seed {seed}", file=sys.stderr)
-            await asyncio.gather(*(run(*pair, seed, place) for place, pair in enumerate(runs)))
+        runs = enumerate(product(_LANES, usual))
+        await asyncio.gather(*(run(*pair, place) for place, pair in runs))
         busy = (time.process_time() - cpu) / (time.monotonic() - started)
     results = {
         name: {who: combined(played[name, who]) for who in usual if played[name, who]}
