@@ -306,7 +306,7 @@ Resources:
                   ForAllValues:StringLike:
                     dynamodb:LeadingKeys:
                       ["telegram:*", "whatsapp:*", "messenger:*", "instagram:*", "discord:*", "slack:*", "web:*"]
-                    dynamodb:Attributes: [pk, sk, v, expires, inbox, backlog, stops, turn, sends]
+                    dynamodb:Attributes: [pk, sk, v, expires, inbox, backlog, backlog_version, stops, turn, sends]
               # Whether a conversation exists, and whether an echo is the bot's own. No text.
               - Effect: Allow
                 Action: [dynamodb:GetItem]

@@ -118,6 +118,16 @@ async def test_web_replies_take_the_same_slots_and_give_them_back():
     assert len(account.items("history")) == 3
 
 
+async def test_a_web_message_that_found_no_slot_is_answered_at_once_when_it_is_sent_again():
+    account = Account(2, 1, WEB_TOKEN_SECRET=SECRET)
+    page, message = ChatFunction(account), {"text": "two", "id": "m2"}
+    first = await page.send("one", "ann")
+    assert (await page.http.post("/chat", json=message, headers=bearer("bob"))).status_code == 503
+    await first
+    assert (await page.ask(user="bob", **message)).text == "About two"
+    assert account.now < 3
+
+
 async def test_a_lone_reply_does_not_wait_for_its_slot():
     world = World()
     await world.ask(world.chat(), "/reset")

@@ -142,3 +142,26 @@ async def test_the_benchmarks_table_answers_as_motos_does():
     chat = world.chat("group")
     await asyncio.gather(*(world.ask(chat, "hello", sender=name) for name in "AB"))
     assert len(shown(chat)) == 2 and table.failed_writes
+
+
+async def test_a_flood_that_fills_the_inbox_does_not_interrupt_the_running_reply(monkeypatch):
+    monkeypatch.setattr("driplet.store.inbox.MAX_WAITING", MAX_LISTED)
+    world = quick_world(script=lambda request: paced(words(20), per_second=2))
+    chat = world.chat()
+    for _ in range(MAX_LISTED):
+        await world.say(chat, "hello")
+    assert (await world.deliver(chat, chat.say("hello"))).status_code == 429
+    await world.settle()
+    assert shown(chat) == [words(20)] * len(world.model.requests)
+    assert not world.metrics["TurnsFailed"]
+
+
+async def test_a_message_that_is_stored_again_counts_once_toward_a_full_inbox(monkeypatch):
+    monkeypatch.setattr("driplet.store.inbox.MAX_WAITING", MAX_LISTED + 4)
+    world = quick_world()
+    world.start, chat = lambda *job: None, world.chat()
+    webhooks = [chat.say("hello") for _ in range(MAX_LISTED + 5)]
+    # As a timer does each time that it wakes.
+    webhooks[-4:-4] = [webhooks[MAX_LISTED]] * 5
+    statuses = [(await world.deliver(chat, each)).status_code for each in webhooks]
+    assert statuses == [200] * (len(webhooks) - 1) + [429]

@@ -92,6 +92,41 @@ async def test_a_channel_can_be_reached_once_the_bot_is_addressed_in_it(name):
     assert (chat.messages[-1].shown, chat.messages[-1].reply_to) == ("New repair", None)
 
 
+async def discord_channel():
+    world = World(shop(), hello, SEND_API_KEY=KEY)
+    await world.ask(chat := world.chat("discord", group=True), "/start", sender="Ann")
+    return world, chat, *sorted(item["pk"]["S"] for item in world.items("contact"))
+
+
+async def test_a_button_that_was_sent_to_a_discord_channel_can_be_tapped():
+    world, chat, channel, _ = await discord_channel()
+    await post(world, conversation=channel, text="Ready?", buttons={"ok": "Fine"})
+    await world.settle()
+    await world.deliver(chat, chat.tap("Fine", sender="Bob"))
+    await world.settle()
+    assert contents(chat)[1:] == ["Ready?", "Good.", ["b.pdf"]]
+
+
+async def test_a_discord_asker_is_not_left_in_a_pause_of_the_channel():
+    world, chat, channel, _ = await discord_channel()
+    await hand_over(world, channel)
+    await world.settle()
+    await world.say(chat, "hi", sender="Bob")
+    await asyncio.sleep(5)
+    await hand_over(world, channel, "2", seconds=0)
+    await asyncio.sleep(5)
+    assert shown(chat)[1:] == ["Hello."]
+
+
+async def test_forgetting_a_discord_asker_leaves_no_line_of_their_transcript():
+    world, _, channel, asker = await discord_channel()
+    await post(world, conversation=channel, text="Ann's bike is ready")
+    await world.settle()
+    assert "Ann's bike" in str(await world.transcript(asker))
+    await world.services.archive.forget(asker)
+    assert await world.transcript(asker) == []
+
+
 async def test_forgetting_cancels_timers_and_erases_files():
     world, chat, conversation = await known_chat()
     before = s3().list_objects_v2(Bucket="files")["KeyCount"]

@@ -63,8 +63,8 @@ class DiscordChannel:
             return Intake()
         button, owner = button_in(item)
         # Each asker has a conversation of their own, so that none waits for another's reply.
-        asker = f":{owner or user['id'].id}" if is_shared(item) else ""
-        conversation = f"discord:{channel}{asker}"
+        asker = user["id"].id if owner is None else owner
+        conversation = f"discord:{channel}" + (f":{asker}" if asker and is_shared(item) else "")
         if kind == _COMPONENT:
             before, _, stream = button.partition(STOP_ID)
             stream_id = None if before else Json(stream).integer

@@ -21,12 +21,15 @@ def is_shared(item: Json) -> bool:
     return bool(item["guild_id"]) or item["channel"]["type"].integer == 3
 
 
-def button_in(item: Json) -> tuple[str, str]:
-    """The id of the button that was pressed, and the asker that it names, if any."""
+def button_in(item: Json) -> tuple[str, str | None]:
+    """The id of the button that was pressed, and the asker that it names if it is Driplet's own.
+
+    That is "" for a button that was sent to the channel itself.
+    """
     custom_id = item["data"]["custom_id"].id
     button, _, owner = custom_id.partition(OWNER_MARK)
-    is_marked = button.startswith((ID_PREFIX, STOP_ID)) and re.fullmatch("[0-9]{1,20}", owner)
-    return (button, owner) if is_marked else (custom_id, "")
+    is_own = button.startswith((ID_PREFIX, STOP_ID)) and re.fullmatch("[0-9]{0,20}", owner)
+    return (button, owner) if is_own else (custom_id, None)
 
 
 def _bare_message(item: Json, user: Json, conversation: str) -> Message | None:

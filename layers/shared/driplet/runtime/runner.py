@@ -54,6 +54,7 @@ _SECONDS_PER_PLACE = 20.0
 class Job:
     conversation: str
     # The event that this execution was started for. It keeps coming back until that is answered.
+    # It names the lease's holder, so each further execution for an event puts "<mark>:" before it.
     entry: str
     seconds_left: float
     # The state machine has run out of retries.
@@ -62,7 +63,7 @@ class Job:
 
 async def run_job(services: Services, bot: Bot, job: Job) -> int:
     """Returns the seconds to wait before running it again, or 0 if it is done."""
-    entry, is_timer = job.entry.removeprefix(TIMER), job.entry.startswith(TIMER)
+    entry, is_timer = job.entry.rpartition(":")[2], job.entry.startswith(TIMER)
     is_web, age = job.conversation.startswith("web:"), services.clock() - arrival_of(entry)
     if is_timer and age < 0:
         return _whole(-age)

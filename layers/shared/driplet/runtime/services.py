@@ -157,8 +157,10 @@ class Services:
             return await self.inbox.accept(event)
         except InboxFull as full:
             # Their executions may all have ended. A new one an hour gets the inbox moving again.
+            # Its entry is marked, or it would pass for one that lives, and take over its lease.
             hour = int(self.clock() // 3600)
-            await self.start_job(event.address.conversation, full.oldest_entry, f"-{hour}")
+            marked = f"{hour}:{full.oldest_entry}"
+            await self.start_job(event.address.conversation, marked, f"-{hour}")
             raise
 
     async def schedule(self, event: Event, delay: float) -> None:

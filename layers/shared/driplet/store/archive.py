@@ -49,6 +49,8 @@ class Archive:
 
     async def forget(self, conversation: str) -> int:
         """Erase everything about a conversation. Returns the number of items and files."""
+        from driplet.store.transcripts import inherited_items  # The webhook never loads it.
+
         head = await self._table.get(head_key(conversation))
         if is_busy := "inbox" in head:
             await self._table.delete_all([head])
@@ -56,5 +58,6 @@ class Archive:
         records = self._table.query(_FAILURES, expired_too=True)
         items = [item async for item in records if item["conversation"] == conversation]
         items += [item async for item in self._table.query(conversation, expired_too=True)]
+        items += await inherited_items(self._table, conversation)
         await self._table.delete_all(items)
         return len(items) + is_busy + await self._files().erase(conversation)

@@ -39,7 +39,7 @@ class FrameLog:
         parts = in_parts(pack(frames))
         for position, part in enumerate(parts):
             item = self._table.item(
-                (self._conversation, f"{self._prefix}{number:07d}#{position:02d}"),
+                (self._conversation, self._name(number, position)),
                 DAY,
                 written_at=millis(self._table.clock()),
                 parts=len(parts),
@@ -48,6 +48,9 @@ class FrameLog:
                 **({"left_entry": left_entry} if left_entry else {}),
             )
             await self._table.put(item, "attribute_not_exists(pk) OR writer = :me", me=self._writer)
+
+    async def erase_beginning(self) -> None:
+        await self._table.delete_all([{"pk": self._conversation, "sk": self._name(0, 0)}])
 
     async def latest(self) -> Latest | None:
         first, last = self._prefix, f"{self._prefix}~"
@@ -68,6 +71,9 @@ class FrameLog:
             frames = unpack(b"".join(bytes(part["body"]) for part in parts)) if whole else []
             batches.append(Batch(number, seconds(parts[0]["written_at"]), frames, whole))
         return batches
+
+    def _name(self, number: int, position: int) -> str:
+        return f"{self._prefix}{number:07d}#{position:02d}"
 
 
 def _number_of(item: Item) -> int:

@@ -245,8 +245,13 @@ class Inbox:
     async def _add_to_backlog(self, conversation: str, entry: str) -> None:
         """The count comes second, so a holder that sees it also finds the item."""
         table, head = self._table, head_key(conversation)
-        await table.put(table.item((conversation, BACKLOG + entry), 2 * MESSAGE_LIFETIME))
-        await table.update(head, MESSAGE_LIFETIME, {}, "ADD backlog :one", read_back=False, one=1)
+        item, new = table.item((conversation, BACKLOG + entry), 2 * MESSAGE_LIFETIME), 1
+        try:
+            await table.put(item, "attribute_not_exists(pk)")
+        except ConditionFailed:  # A redelivery, or a timer that has woken again.
+            new = 0
+        count = "ADD backlog :new, backlog_version :one"
+        await table.update(head, MESSAGE_LIFETIME, {}, count, read_back=False, new=new, one=1)
 
     async def _mark(self, event: Event, delay: float = 0.0, **attributes: object) -> Item:
         """The event's item: this one, or the one that an earlier delivery stored."""

@@ -193,14 +193,14 @@ class Lease:
         self.entries = waiting_entries(head)
         if "backlog" not in head or len(self.entries) >= _LEAST_LISTED:
             return
-        room, seen = MAX_LISTED - len(self.entries), head["backlog"]
+        room, seen = MAX_LISTED - len(self.entries), head["backlog_version"]
         items = await self._insist_fenced(partial(self._oldest_in_backlog, room))
         entries = {item["sk"].removeprefix(BACKLOG) for item in items}
         listing, moved = ("ADD inbox :moved", Item(moved=entries)) if entries else ("", {})
-        if len(items) < room:  # That is all, unless the count shows that another has just come.
+        if len(items) < room:  # That is all, unless another has just come.
             with suppress(ConditionFailed):
-                ending = f"{listing} REMOVE backlog"
-                head = await self._write({}, ending, "backlog = :seen", seen=seen, **moved)
+                ending = f"{listing} REMOVE backlog, backlog_version"
+                head = await self._write({}, ending, "backlog_version = :seen", seen=seen, **moved)
         if "backlog" in head and moved:
             head = await self._write({}, f"{listing}, backlog :fewer", fewer=-len(items), **moved)
         self.entries = waiting_entries(head)

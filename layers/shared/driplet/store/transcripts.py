@@ -22,6 +22,17 @@ def predecessor(conversation: str) -> str | None:
     return found[1] if found else None
 
 
+async def inherited_items(table: Table, conversation: str) -> list[Item]:
+    """The part of its transcript that is stored with its predecessor."""
+    if not (earlier := predecessor(conversation)):
+        return []
+    return [
+        item
+        for prefix in (PREFIX, format_1.LOG)
+        async for item in table.query(earlier, prefix, f"{prefix}~", expired_too=True)
+    ]
+
+
 class Transcripts:
     def __init__(self, table: Table, retention_days: float) -> None:
         self._table = table

@@ -35,9 +35,7 @@ _LATE_SECONDS = 600.0
 
 async def read_memory_item(table: Table, lease: Lease) -> Item:
     """For `TurnStore`. Read beside the turn's messages, it adds no round trip."""
-    names = filter(None, (lease.conversation, transcripts.predecessor(lease.conversation)))
-    reads = (lease.insist(partial(table.get, (name, _MEMORY))) for name in names)
-    return next(filter(None, await asyncio.gather(*reads)), {})
+    return await lease.insist(partial(table.get, (lease.conversation, _MEMORY)))
 
 
 class TurnStore:
@@ -199,9 +197,7 @@ class TurnStore:
         # A failed turn's message is kept for a retry. Its dedupe mark has to stay.
         emptied = [_without_body(mark) for mark in marks if mark.get("answered") and "body" in mark]
         others = [item for item in items if not item["sk"].startswith(MESSAGES)]
-        if earlier := transcripts.predecessor(self._conversation):
-            for prefix in (transcripts.PREFIX, format_1.LOG):
-                others += await self._starting_with(earlier, prefix)
+        others += await transcripts.inherited_items(self._table, self._conversation)
         await self._table.put_all(emptied, delete=others)
 
     async def _move_from(self, old: str) -> None:

@@ -63,6 +63,8 @@ class WebReply:
         else:  # A repeat too, since the first request may have failed halfway.
             self._is_behind_others = not await slot.is_granted()
             if self._is_behind_others and self._waits:
+                if is_new:  # Or a repeat would wait for an instance that is not answering.
+                    await self._broadcast.log.erase_beginning()
                 raise NoSlot
             entry = await self._services.accept(self._message)
         is_ours = is_new or bool(entry and await self._broadcast.take_over())
