@@ -42,7 +42,7 @@ def test_it_asks_for_each_setting_that_its_code_reads_and_may_read_no_other_secr
 
 
 @pytest.mark.looptime
-async def test_it_may_make_its_own_writes_and_none_of_the_workers_other_kinds():
+async def test_it_may_make_its_own_writes_and_none_of_the_workers_other_kinds(monkeypatch):
     async def script(request):
         yield "Here."
 
@@ -58,6 +58,11 @@ async def test_it_may_make_its_own_writes_and_none_of_the_workers_other_kinds():
         await world.say(chat, "/stop")
         await world.ask(chat, "again")
     await world.services.inbox.add_report(SendReport("whatsapp:1", "tag", "id"))
+    monkeypatch.setattr("driplet.store.inbox.MAX_LISTED", 1)
+    for text in ("listed", "in the backlog"):
+        await world.say(chat, text)
+    assert any("ADD backlog" in request.get("UpdateExpression", "") for _, request in own)
+    await world.settle()
 
     def refuse_to_start(conversation, entry):
         raise ConnectionError

@@ -203,6 +203,15 @@ async def test_a_stream_whose_id_was_lost_is_found_and_no_other_message_is_touch
         assert is_at_rest(chat)
 
 
+async def test_a_stream_whose_id_was_lost_is_closed_even_if_nothing_more_is_sent():
+    world, chat = thread_of(words(150), on_cancel="discard")
+    chat.sim.inject(DropConnection(), when=method("startStream"))
+    await world.say(chat, "hi")
+    await asyncio.sleep(1)
+    assert await world.ask(chat, "/stop") == []
+    assert is_at_rest(chat)
+
+
 @pytest.mark.parametrize("moment", ["call", "called"])
 @pytest.mark.parametrize("step", ["startStream", "appendStream", "stopStream"])
 async def test_a_new_worker_finishes_the_stream_of_a_dead_one(step, moment):

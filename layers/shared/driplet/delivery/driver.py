@@ -170,6 +170,12 @@ class Driver:
             with suppress(Exception):  # Only a placeholder is at stake.
                 await self._invoke("dismiss")
 
+    async def close_lost_stream(self) -> None:
+        """The ping before the next send does that, but a reply that is stopped may have none."""
+        if self.delivery.writer.guarded_copies and self.target.capabilities.native:
+            with suppress(Exception):  # The platform closes it in the end.
+                await self._invoke("ping")
+
     async def run(self) -> NoReturn:
         try:
             while True:

@@ -69,6 +69,7 @@ class TurnEnd:
         outcome, failure = outcome_of(journal)
         if not journal.progress.new_messages and isinstance(event, Message):
             await self.driver.dismiss()
+        await self.driver.close_lost_stream()
         await self.surroundings.delivered(outcome, erased=journal.forgot)
         await self._schedule_rewrite()
         exchange = self._exchange(outcome, failure)
