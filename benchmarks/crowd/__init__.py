@@ -46,7 +46,6 @@ _TARGETS: dict[str, dict[str, float]] = {
     "slack400": {"median s": 15, "failed writes a turn": 5},
     "telegram": {"worst s": 55, "429s": 99, "invocations a turn": 2.5},
     "whatsapp": {"429s": 19},
-    "discord": {"not whole": 0},
     "group": {"invocations a turn": 3, "out of order": 0},
     # DynamoDB's limits for one partition.
     "hot-telegram": {"hottest key's writes": 1000, "hottest key's reads": 3000},
@@ -62,7 +61,9 @@ def crowd(options: Namespace, report: Report) -> None:
     rows = [(LOADS[name].title, *measures.values()) for name, measures in results.items()]
     table("A crowd", ("Load", *results[options.loads[0]]), rows)
     for name, measures in results.items():
-        for what, most in _TARGETS.get(name.removesuffix("-threads"), {}).items():
+        # The times leave out any reply that is not whole, so losing one must not pass for speed.
+        targets = {"not whole": 0.0, **_TARGETS.get(name.removesuffix("-threads"), {})}
+        for what, most in targets.items():
             report.at_most(f"{LOADS[name].title}: {what}", measures[what], most)
 
 
