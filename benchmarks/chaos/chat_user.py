@@ -36,8 +36,6 @@ class ChatUser(User):
         self.gets_reports = self.random.random() < 0.75
         # For each message id, when a report of it was first taken.
         self.reported_at: dict[object, float] = {}
-        # For each question, the message whose button was tapped.
-        self.tapped_under: dict[str, Message] = {}
         self._earlier: list[tuple[Webhook, str]] = []
 
     async def ask(self, asked: Asked, is_last: bool) -> None:
@@ -66,7 +64,6 @@ class ChatUser(User):
     async def tap(self, asked: Asked, label: str, again_after: float | None) -> bool:
         name, message = asked.question.name, self._with_buttons(asked.question)
         assert message
-        self.tapped_under[name] = message
 
         async def tap(number: int, after: float) -> bool:
             await asyncio.sleep(after)

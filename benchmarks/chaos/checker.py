@@ -84,20 +84,19 @@ def check(history: History) -> list[Finding]:
 
 
 def _in_order_of_turns(history: History) -> list[Asked]:
-    """A timer's turn comes after those that had begun to answer when it fired."""
-    began = {
-        asked.question.name: min(
-            (m.sent_at for m in history.shown if asked.question.is_answered_in(m.text)),
-            default=math.inf,
-        )
-        for asked in history.asked
-    }
-    timers = [a for a in history.asked if a.question.kind in TIMER_KINDS and a.handler_runs]
+    """A timer's turn may come after those of later questions."""
+
+    def place_on_screen(asked: Asked) -> float:
+        places = (n for n, m in enumerate(history.shown) if asked.question.is_answered_in(m.text))
+        return next(places, math.inf)
+
     ordered = history.asked[:]
-    for timer in sorted(timers, key=lambda timer: timer.handler_runs[0]):
-        fired = timer.handler_runs[0]
-        before = (n for n, a in enumerate(ordered) if a is timer or began[a.question.name] < fired)
-        ordered.insert(max(before), ordered.pop(ordered.index(timer)))
+    timers = (
+        a for a in ordered if a.question.kind in TIMER_KINDS and place_on_screen(a) < math.inf
+    )
+    for timer in sorted(timers, key=place_on_screen):
+        above = (n for n, a in enumerate(ordered) if place_on_screen(a) <= place_on_screen(timer))
+        ordered.insert(max(above), ordered.pop(ordered.index(timer)))
     return ordered
 
 
@@ -240,8 +239,10 @@ def _out_of_order(history: History) -> Iterator[Finding]:
     owners = {word: asked.question.name for asked in history.asked for word in asked.question.words}
     places = {word: place for place, word in enumerate(owners)}
     firsts = dict.fromkeys(t for message in history.shown for t in _tokens(message) if t in places)
+    kinds = {word: asked.question.kind for asked in history.asked for word in asked.question.words}
     for above, below in pairwise(firsts):
-        if places[below] < places[above]:
+        follows_tap = kinds[below] in TAP_KINDS and below.endswith(f"w{WORDS_BEFORE_A_TAP}")
+        if places[below] < places[above] and not (follows_tap and kinds[above] in TIMER_KINDS):
             yield Finding(REORDERED, owners[below])
 
 

@@ -4,13 +4,13 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 from benchmarks.chaos.chat_user import ChatUser, words_of
 from benchmarks.chaos.faults import PATIENCE, PLATFORM_DOWN
 from benchmarks.chaos.history import Asked, Shown
 from benchmarks.chaos.output import Output
-from benchmarks.chaos.questions import WORD
 from benchmarks.chaos.users import User
 from benchmarks.chaos.web_user import WebUser
 from driplet.chat.buttons import ID_PREFIX
@@ -29,7 +29,6 @@ from driplet.local.simulators.faults import AmbiguousError, PermanentRefusal
 # A report that takes longer than this may be given up on.
 _REPORT_SECONDS = 10.0
 _REPORTING_PLATFORMS = ("whatsapp", "messenger")
-_BUTTON_REMOVING_PLATFORMS = ("telegram", "discord", "slack")
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,8 @@ def _read_chat(user: ChatUser) -> None:
         shown = Shown(words_of(message), call.time - held, call.time + slow, _outcome_unknown(call))
         shown.reported = in_time and chat.sim.name in _REPORTING_PLATFORMS
         shown.has_stop_button = message.stop_data is not None
-        shown.has_used_buttons = bool(message.choices) and _could_remove_buttons(user, message.id)
+        writes = [c for c in chat.calls if c.message_id == message.id and c.took_effect]
+        shown.has_used_buttons = _put_buttons_back(writes)
         history.shown.append(shown)
     for asked in history.asked:
         _read_calls(asked, [call for call in chat.calls if user.is_for(asked.question, call)])
@@ -102,21 +102,12 @@ def _read_chat(user: ChatUser) -> None:
         history.placeholders = max(len(vars(chat)["placeholders"]) - dead, 0)
 
 
-def _could_remove_buttons(user: ChatUser, message_id: object) -> bool:
-    """A tap's turn begins with one try at that."""
-    for asked in user.history.asked:
-        if asked.tapped and user.tapped_under[asked.question.name].id == message_id:
-            later = [call for call in user.chat.calls if call.time > asked.tapped_at]
-            is_new = [WORD.search(c.text) and c.kind != "edit" and c.took_effect for c in later]
-            hindered = any(
-                (call.fault or call.refusal)
-                and (call.message_id == message_id or not any(is_new[:n]))
-                for n, call in enumerate(later)
-            )
-            return user.chat.sim.name in _BUTTON_REMOVING_PLATFORMS and not (
-                hindered or asked.failure
-            )
-    return False
+def _put_buttons_back(calls: list[Call]) -> bool:
+    """Whether a message's buttons were taken off and then restored, with no late call to blame."""
+    has_buttons = [ID_PREFIX in str(call.payload) for call in calls]
+    return [has for has, _ in groupby(has_buttons)][-3:] == [True, False, True] and not any(
+        isinstance(c.fault, LateApply) for c in calls
+    )
 
 
 def _read_calls(asked: Asked, calls: list[Call]) -> None:

@@ -28,7 +28,7 @@ class Shown:
     # The platform's report of the send reached the webhook in good time.
     reported: bool = False
     has_stop_button: bool = False
-    # They were tapped, and nothing kept the bot from removing them.
+    # The bot removed them after a tap, and then showed them again.
     has_used_buttons: bool = False
 
 

@@ -71,7 +71,7 @@ FINDINGS = {
     checker.REORDERED: [
         found(B, A),
         found("c0t0w1 c0t0w0 c0t0w2", B),
-        found(Shown(B, 61), Shown(A, 62), kind="timer", handler_runs=[60], side_effects=1),
+        found(HALF, B, "c0t0w2", kind="timer", side_effects=1),
     ],
     checker.STALE: [
         found(f"{A} ▌", B),
