@@ -71,3 +71,14 @@ async def test_a_handlers_history_has_the_words_of_a_voice_note_and_read_has_a_l
 @pytest.mark.parametrize("content", [{"voice": "hi"}, {"details": "[sticker]"}])
 async def test_a_bot_of_commands_alone_says_that_it_reads_only_text(content):
     assert await BotTester(Bot()).send(**content) == [TEXTS.unreadable]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "read"), [("utf-16", "> größe"), ("utf-8", "> größe"), ("cp1252", "lost letter]")]
+)
+async def test_a_spreadsheets_text_is_read_or_the_model_is_told_what_is_lost(encoding, read):
+    tester = responder("Fine.")
+    files = {"sizes.csv": "größe".encode(encoding), "bill.pdf": b"\xef\xbb\xbf\r\n%PDF-1.4\0"}
+    assert await tester.send(files=files) == ["Fine."]
+    assert question(tester).endswith(read)
+    assert tester.model.requests[0].messages[-1].pdfs[0].data == b"%PDF-1.4\0"

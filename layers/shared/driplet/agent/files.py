@@ -1,6 +1,7 @@
 """A message's files in the forms that a model takes, and word of those that it cannot have."""
 
 import asyncio
+import codecs
 import logging
 import mimetypes
 import re
@@ -26,6 +27,8 @@ _IMAGE_STARTS = {
     "image/gif": rb"GIF8",
     "image/webp": rb"(?s)RIFF....WEBP",
 }
+# Some web shops print a byte order mark or a line break first, which readers put up with.
+_PDF_START = re.compile(rb"[\s\xef\xbb\xbf]{0,1024}(?=%PDF-)")
 # These are not worth downloading.
 _BINARY_TYPES = re.compile(r"image/(?!svg)|application/(vnd\.(?!ms-excel)|msword|.*zip|.*-compr)")
 
@@ -93,8 +96,8 @@ async def _read(file: Attachment, shares: int) -> Image | Pdf | str | None:
         if _BINARY_TYPES.match(file.media_type or mimetypes.guess_type(file.name)[0] or ""):
             raise AttachmentUnreadable("models take no file of this type")
         data = await file.read(MAX_FILE_BYTES // shares)
-        if data.startswith(b"%PDF-"):
-            return Pdf(file.name, data)
+        if start := _PDF_START.match(data):
+            return Pdf(file.name, data[start.end() :])
         return _text(data, MAX_TEXT_CHARS // shares)
     except AttachmentUnreadable as error:
         logger.warning("A %s is left out: %s", file.kind, error)
@@ -110,7 +113,14 @@ def _image(data: bytes) -> Image:
 
 def _text(data: bytes, max_chars: int) -> str:
     start = data[: 4 * max_chars + 4]
-    if b"\0" in start:
-        raise AttachmentUnreadable("the file is neither a PDF nor UTF-8 text")
-    text = start.decode("utf-8-sig", "replace")
-    return text if len(text) <= max_chars else f"{text[:max_chars]}\n[the rest is left out]"
+    is_wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = start.decode("utf-16" if is_wide else "utf-8-sig", "replace")
+    if "\0" in text:
+        raise AttachmentUnreadable("the file is neither a PDF nor text")
+    kept = text[:max_chars]
+    rest = "\n[the rest is left out]" * (len(text) > max_chars)
+    return (
+        kept
+        + rest
+        + "\n[its encoding is unknown, so each \ufffd is a lost letter]" * ("\ufffd" in kept)
+    )
