@@ -14,6 +14,7 @@ from benchmarks.children import CannotRun, prepare_cache
 from benchmarks.cold import cold
 from benchmarks.cost import cost
 from benchmarks.crowd import LOADS, crowd
+from benchmarks.files import files
 from benchmarks.overhead import delay, memory, stop, webhook
 from benchmarks.race import race
 from benchmarks.readers import readers
@@ -28,7 +29,7 @@ from benchmarks.wide import channels, history, library, tools, web
 SECTIONS = {
     section.__name__: section
     for section in (
-        *(race, slack, pacing, delay, trips, webhook, stop, memory, cold, cost),
+        *(race, slack, pacing, delay, trips, webhook, stop, memory, files, cold, cost),
         *(channels, web, queue, library, start, readers, tools, history, load, crowd),
     )
 }

@@ -20,6 +20,7 @@ class Reply:
     # For each token, when it was really sent.
     sent_at: list[float] = field(default_factory=list)
     asked_at: float = 0.0
+    request_chars: int = 0
     # When the reader hung up, if it did.
     dropped_at: float | None = None
 
@@ -96,8 +97,9 @@ class Script:
 
     async def __call__(self, request: dict[str, Any]) -> AsyncIterator[str]:
         asked = [message for message in request["messages"] if message["role"] == "user"]
-        reply = self.replies[int(re.findall(r"question (\d+)", str(asked[-1]))[-1])]
-        reply.asked_at = self._clock()
+        question = str(asked[-1])
+        reply = self.replies[int(re.findall(r"question (\d+)", question)[-1])]
+        reply.asked_at, reply.request_chars = self._clock(), len(question)
         try:
             for number, due in enumerate(reply.schedule):
                 await asyncio.sleep(reply.asked_at + due - self._clock())

@@ -7,7 +7,7 @@ import asyncio
 import secrets
 import sys
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -136,14 +136,16 @@ class Rig:
         question: str | Reply,
         worker: Function | None = None,
         webhook: Function | None = None,
+        send: Callable[[str], Webhook] | None = None,
     ) -> Answer:
-        """Returns when the turn has ended."""
+        """Returns when the turn has ended. `send` takes the place of `chat.say`."""
         text = question if isinstance(question, str) else self.script.question_for(question)
         ended = asyncio.get_running_loop().create_future()
         self._asked[chat] = (worker or self.worker, ended)
         try:
             async with asyncio.timeout(LONGEST_REPLY):
-                return Answer(await self.deliver(chat, chat.say(text), webhook), *await ended)
+                hook = (send or chat.say)(text)
+                return Answer(await self.deliver(chat, hook, webhook), *await ended)
         except TimeoutError:
             raise CannotRun(f"{chat} had no answer after {LONGEST_REPLY:g} s.") from None
         finally:

@@ -1,7 +1,9 @@
 import json
 import subprocess
 import sys
+from base64 import b64encode
 from dataclasses import replace
+from random import Random
 
 import httpx
 import pytest
@@ -11,6 +13,7 @@ from hypothesis import strategies as st
 from driplet.llm import AIError, ChatMessage, Request, ToolCall, ToolSpec, open_model
 from driplet.llm.plan import Lessons, RequestPlan
 from driplet.llm.turns import arguments_of, turns_of
+from driplet.llm.wire import Base64, post
 from tests.llm.streams import HELLO, KEY, Anthropic, Bedrock, OpenAI, Responses, Script, answer
 
 TOOL = ToolSpec("f", "", {"type": "object"})
@@ -182,3 +185,18 @@ driplet.llm.open_model(dict(LLM_PROVIDER="openai", LLM_MODEL="m", LLM_API_KEY="k
 print({"boto3", "driplet.llm.anthropic", "driplet.llm.openai"} & set(sys.modules))"""
     output = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert output.strip() == "{'driplet.llm.openai'}"
+
+
+@pytest.mark.parametrize("size", [0, 1, 2, 3, 400_001])
+async def test_a_file_is_encoded_as_it_is_sent(size):
+    data = Random(size).randbytes(size)
+    body = {"a": Base64(data, "data:,"), "b": ["é🚲", Base64(b"x")]}
+    request = post("http://model.test", "/", {}, body)
+    pieces = [piece async for piece in request.stream]
+    sent = b"".join(pieces)
+    assert json.loads(sent) == {"a": f"data:,{b64encode(data).decode()}", "b": ["é🚲", "eA=="]}
+    assert (int(request.headers["content-length"]), max(map(len, pieces)) < 300_000) == (
+        len(sent),
+        True,
+    )
+    assert "transfer-encoding" not in request.headers

@@ -1,13 +1,16 @@
 import asyncio
+import gc
+import weakref
 from random import Random
 
 import pytest
 
-from driplet import CallLimit
+from driplet import CallLimit, File
 from driplet.chat.incoming import Message
 from driplet.delivery.budget import Budget
 from driplet.delivery.ledger import Rank, Stamp
 from driplet.store.archive import FailedTurn
+from driplet.store.files import FileBucket
 from driplet.store.lease import LEASE_SECONDS, Busy, acquire
 from driplet.store.ledgers import TableLedgerStore
 from driplet.store.transcripts import Transcripts
@@ -130,3 +133,20 @@ async def test_forgetting_erases_one_conversation_only():
     assert await archive.forget("c") == 4
     assert [failure.conversation for failure in await world.failures()] == ["c:2"]
     assert {item["pk"]["S"] for item in world.items()} == {"c:2", "failures"}
+
+
+async def test_the_files_of_ended_turns_do_not_pile_up():
+    async def transport(operation, params):
+        return {}
+
+    bucket, alive = FileBucket("files", transport), []
+    gc.disable()
+    try:
+        for number in range(3):
+            turn = [File(bytes([number]) * 3 * 10**6, "a.pdf")]
+            turn.append(turn)
+            alive.append(weakref.ref(turn[0]))
+            await bucket.put("telegram:1", turn[0])
+    finally:
+        gc.enable()
+    assert alive[0]() is None

@@ -128,10 +128,10 @@ async def request(
             # A redirect could take the token to another host.
             http().stream(method, url, timeout=waits, follow_redirects=False, **parts) as response,
         ):
-            content = bytearray()
+            content = io.BytesIO()  # It hands over its bytes with no copy.
             async for piece in response.aiter_bytes():
-                content += piece
-                if len(content) > max_bytes:
+                content.write(piece)
+                if content.tell() > max_bytes:
                     break
     except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.LocalProtocolError, UnicodeError):
         failure = Unavailable(f"{platform}'s token or API URL is malformed", maybe_sent=False)
@@ -143,7 +143,7 @@ async def request(
         reason = f"{platform} did not answer ({type(error).__name__})"
         failure = Unavailable(reason, maybe_sent=not unsent.read(1))
     else:
-        kept = bytes(content) if len(content) <= max_bytes else None
+        kept = content.getvalue() if content.tell() <= max_bytes else None
         return Response(platform, response.status_code, response.headers, kept)
     finally:
         _calling.reset(silenced)

@@ -1,6 +1,5 @@
 """Anthropic's messages API."""
 
-from base64 import b64encode
 from collections.abc import Iterator
 
 import httpx
@@ -11,7 +10,7 @@ from driplet.llm.caching import cache_marks
 from driplet.llm.failures import Failure, stream_failure
 from driplet.llm.plan import RequestPlan
 from driplet.llm.turns import RoleRun, arguments_of, result_text, turns_of
-from driplet.llm.wire import WireFormat, merge, post, sse_frames
+from driplet.llm.wire import Base64, WireFormat, merge, post, sse_frames
 
 CLAUDE_EFFORTS = ("low", "medium", "high", "xhigh", "max")
 
@@ -139,12 +138,10 @@ def _blocks(turn: RoleRun) -> Iterator[Json]:
             "is_error": result.is_error,
         }
     for image in turn.images:
-        data = b64encode(image.data).decode()
-        source = {"type": "base64", "media_type": image.media_type, "data": data}
+        source = {"type": "base64", "media_type": image.media_type, "data": Base64(image.data)}
         yield {"type": "image", "source": source}
     for pdf in turn.pdfs:
-        data = b64encode(pdf.data).decode()
-        source = {"type": "base64", "media_type": "application/pdf", "data": data}
+        source = {"type": "base64", "media_type": "application/pdf", "data": Base64(pdf.data)}
         yield {"type": "document", "source": source}
     if turn.texts and not turn.parts:
         yield {"type": "text", "text": turn.text}

@@ -1,7 +1,6 @@
 """OpenAI's chat completions, and the many servers that speak the same format."""
 
 import json
-from base64 import b64encode
 from collections.abc import Iterator
 from hashlib import sha256
 
@@ -13,7 +12,7 @@ from driplet.llm.caching import Marks, cache_marks
 from driplet.llm.failures import Failure, stream_failure
 from driplet.llm.plan import RequestPlan
 from driplet.llm.turns import RoleRun, arguments_text, forbid_calls, result_text, turns_of
-from driplet.llm.wire import WireFormat, merge, post, sse_frames
+from driplet.llm.wire import Base64, WireFormat, merge, post, sse_frames
 
 OPENAI_URL = "https://api.openai.com/v1"
 BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
@@ -129,15 +128,14 @@ def cache_key(plan: RequestPlan) -> str | None:
     return sha256(ascii(plan.request.system).encode()).hexdigest()[:32]
 
 
-def data_url(image: Image) -> str:
-    return f"data:{image.media_type};base64,{b64encode(image.data).decode()}"
+def data_url(image: Image) -> Base64:
+    return Base64(image.data, f"data:{image.media_type};base64,")
 
 
 def pdf_fields(pdf: Pdf) -> Json:
     """The server tells the type by the name."""
     name = pdf.name if pdf.name.lower().endswith(".pdf") else f"{pdf.name or 'document'}.pdf"
-    data = f"data:application/pdf;base64,{b64encode(pdf.data).decode()}"
-    return {"filename": name, "file_data": data}
+    return {"filename": name, "file_data": Base64(pdf.data, "data:application/pdf;base64,")}
 
 
 def _count(usage: Json | None, answer: Answer) -> None:

@@ -1,12 +1,15 @@
 """The bytes of the files that the bot sends, in a bucket that drops them after three days."""
 
 import asyncio
+import gc
 import hashlib
 
 from botocore.exceptions import ClientError
 
 from driplet.chat.file import File
 from driplet.store.table import Transport, aws_errors
+
+_MOST_UNCOLLECTED_BYTES = 5 * 10**6
 
 
 class FileBucket:
@@ -15,8 +18,10 @@ class FileBucket:
     def __init__(self, name: str, transport: Transport) -> None:
         self._bucket = {"Bucket": name}
         self._transport = transport
+        self._uncollected = 0
 
     async def put(self, conversation: str, file: File) -> None:
+        self._note_in_memory(file.data)
         with aws_errors():
             stored = {"Key": _folder(conversation) + file.key, "Body": file.data}
             await self._transport("put_object", self._bucket | stored)
@@ -27,7 +32,8 @@ class FileBucket:
             with aws_errors():
                 wanted = self._bucket | {"Key": _folder(conversation) + key}
                 answer = await self._transport("get_object", wanted)
-                return bytes(await asyncio.to_thread(answer["Body"].read))
+                self._note_in_memory(data := await asyncio.to_thread(answer["Body"].read))
+                return bytes(data)
         except ClientError as error:
             if error.response["Error"]["Code"] != "NoSuchKey":
                 raise
@@ -42,6 +48,13 @@ class FileBucket:
                 await asyncio.gather(*(self._transport("delete_object", key) for key in keys))
                 erased += len(page)
         return erased
+
+    def _note_in_memory(self, data: bytes) -> None:
+        """Ended turns hold their files in reference cycles, and the collector ignores sizes."""
+        self._uncollected += len(data)
+        if self._uncollected > _MOST_UNCOLLECTED_BYTES:
+            self._uncollected = 0
+            gc.collect()
 
 
 def _folder(conversation: str) -> str:
