@@ -117,6 +117,13 @@ async def test_the_days_count_is_spread_over_items_and_stops_at_its_cap():
     assert len({key for key, _ in world.table.write_units}) == 2
 
 
+async def test_a_cap_that_is_lowered_during_the_day_counts_what_has_been_used():
+    counts = TurnCounts(quick_world().services.table)
+    assert all([await counts.add_to_total(10_000) for _ in range(90)])
+    assert sum([await counts.add_to_total(100) for _ in range(20)]) == 10
+    assert not await counts.add_to_total(50)
+
+
 async def test_the_benchmarks_table_answers_as_motos_does():
     def plain(value):
         if isinstance(value, dict):

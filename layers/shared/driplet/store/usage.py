@@ -8,7 +8,7 @@ from contextlib import suppress
 from driplet.store.table import DAY, ConditionFailed, Table
 
 # DynamoDB gives one item 1,000 writes a second. A small cap is soon used up, and needs no more.
-_MOST_SHARDS, _LEAST_SHARE = 8, 100
+_SHARDS, _LEAST_SHARE = [f"all{n or ''}" for n in range(8)], 100
 
 
 class TurnCounts:
@@ -33,15 +33,15 @@ class TurnCounts:
 
         The count is spread over several items, each with its share of the cap.
         """
-        shards = min(max(1, cap // _LEAST_SHARE), _MOST_SHARDS)
-        allowed = cap - reserved
-        shares = {f"all{n or ''}": (allowed + n) // shards for n in range(shards)}
+        shards = min(max(1, cap // _LEAST_SHARE), len(_SHARDS))
+        # A cap that was lowered today has left counts in the items that it no longer uses.
+        allowed = cap - reserved - sum((await self._counts(_SHARDS[shards:])).values())
+        shares = {who: (allowed + n) // shards for n, who in enumerate(_SHARDS[:shards])}
         with_room = list(shares)
         while with_room:
             if await self.add(who := random.choice(with_room), shares[who]):
                 return True
-            items = await asyncio.gather(*(self._table.get(self._key(who)) for who in shares))
-            counts = dict(zip(shares, (item.get("turns", 0) for item in items), strict=True))
+            counts = await self._counts(list(shares))
             if sum(counts.values()) >= allowed:
                 break
             with_room = [who for who in shares if counts[who] < shares[who]]
@@ -54,6 +54,10 @@ class TurnCounts:
             await self._table.update(self._key(who), 2 * DAY, {"noticed": turn}, "", unclaimed)
             return True
         return False
+
+    async def _counts(self, names: list[str]) -> dict[str, int]:
+        items = await asyncio.gather(*(self._table.get(self._key(who)) for who in names))
+        return {who: int(item.get("turns", 0)) for who, item in zip(names, items, strict=True)}
 
     def _key(self, who: str) -> tuple[str, str]:
         # Hashed, so that no id is left behind when a conversation is forgotten.
