@@ -24,10 +24,12 @@ import pytest
 
 from driplet import Bot, Message
 from driplet.runtime.services import TIMER
+from driplet.runtime.web.access import conversation_of
 from driplet.runtime.webhook import take
 from driplet.store.turn_shapes import RECORD
 from driplet.testing import MockModel
 from driplet.turn.journal import Record
+from tests.web.site import ChatFunction, web_world
 from tests.world import Instance, World, dynamodb, paced, shown
 
 
@@ -223,3 +225,16 @@ async def test_the_buttons_timers_pauses_and_queues_of_format_2_go_on():
     assert (shown(asked), effects) == (["Done.", "tue", "red"], [7])
     assert shown(paused) == ["Held"]
     assert "staff" in [e.lines[0].role for e in await world.transcript("telegram:5")]
+
+
+@pytest.mark.looptime
+async def test_the_web_does_not_show_format_1_history_which_no_hook_has_seen():
+    world = web_world(script=lambda request: paced("New"), epoch=1_798_000_010)
+    for line in Path(__file__).with_name("format_1.jsonl").read_text().splitlines():
+        item = json.loads(line, object_hook=with_bytes)
+        if item["sk"]["S"].startswith("history#"):
+            item["pk"] = {"S": conversation_of("ann", "main")}
+            dynamodb().put_item(TableName=world.table_name, Item=item)
+    await (chat := ChatFunction(world)).ask("hi")
+    assert world.model.requests[0].body["messages"][0]["content"] == "first"
+    assert [each["content"] for each in (await chat.history())["messages"]] == ["hi", "New"]

@@ -1,9 +1,12 @@
 import asyncio
+import re
 
 import pytest
 
 from driplet import Bot, File
+from driplet.chat.incoming import Outreach
 from driplet.runtime.web import history
+from driplet.runtime.web.access import conversation_of
 from tests.web.site import ChatFunction, bearer, web_world
 from tests.world import paced
 
@@ -119,3 +122,38 @@ async def test_a_file_is_inert_and_only_its_user_gets_it_or_taps_the_button(shop
     assert answer.headers["content-disposition"] == "attachment"
     assert (await chat.http.get(path, headers=bearer("bob"))).status_code == 404
     assert (await chat.ask("", "bob", button=button)).text == shop.texts.stale_button
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "A secret.",
+        "See [this](https://secret.example).",
+        "```secret\nx\n```",
+        "Hello.\n\n[unused]: https://secret.example",
+    ],
+)
+async def test_it_has_nothing_that_a_hook_removed_or_never_saw(bot, said):
+    @bot.before_send
+    def censor(payload):
+        payload.text = re.sub(r" \(\S*secret\S*\)|secret", "", payload.text)
+
+    @bot.command("go")
+    async def go(ctx):
+        await ctx.reply(said)
+
+    chat = ChatFunction(web_world(bot))
+    shown = (await chat.ask("/go")).text
+    assert "secret" not in shown
+    assert contents(await chat.history()) == ["/go", shown]
+
+
+async def test_staff_come_only_as_staff_and_in_the_format_that_they_wrote(bot):
+    chat = ChatFunction(web_world(bot))
+    await chat.ask("a")
+    key = conversation_of("ann", "main")
+    await chat.instance.schedule(Outreach(key, "1", text="**Ann** here.", as_staff=True), 0)
+    while not (page := await chat.history(draw=1))["messages"][2:]:
+        assert page["waiting"] == []  # Joined, it would pass for the bot's reply.
+    assert page["messages"][2]["role"] == "staff"
+    assert ["strong"] in page["messages"][2]["draw"]

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 from playwright.sync_api import expect
 from starlette.applications import Starlette
-from starlette.responses import HTMLResponse, PlainTextResponse
+from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse
 from starlette.routing import Route
 
-from driplet.chat.incoming import Address, Handover
+from driplet.chat.incoming import Outreach
 from driplet.runtime.services import Services
 from driplet.runtime.web.access import conversation_of
 from tests.web.site import bearer
@@ -38,7 +38,7 @@ class Shop:
 
     def answer_as_staff(self, text):
         key = conversation_of(self.user, "main")
-        event = Handover(Address("web", key, key), secrets.token_hex(4), text)
+        event = Outreach(key, secrets.token_hex(4), text=text, as_staff=True)
         with ThreadPoolExecutor() as thread:  # Playwright has this thread's event loop.
             thread.submit(asyncio.run, Services().schedule(event, 0)).result()
 
@@ -62,7 +62,7 @@ class Shop:
     def _token(self, request):
         usual = (200, token_of(self.user)) if self.user else (401, "Sign in")
         status, text = self.odd_answer or usual
-        return PlainTextResponse(text, status)
+        return RedirectResponse(text) if status == 307 else PlainTextResponse(text, status)
 
 
 def new_user():

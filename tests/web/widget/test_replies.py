@@ -114,10 +114,10 @@ def test_a_message_that_the_bot_starts_appears_by_itself(tab):
 def test_staff_appear_by_themselves_and_a_paused_bot_leaves_no_bubble(tab, shop, model):
     tab.visit().ask("Hello.")
     shop.answer_as_staff("Ada *here*.")
-    expect(tab.page.locator(".staff p")).to_have_text("Ada *here*.")
+    expect(tab.page.locator(".staff p")).to_have_text("Ada here.")
     tab.ask("Thanks.")
     for shown in (lambda: tab, tab.visit):
-        shown().shows(["Hello.", "Thanks."], ["Hello.", "Our teamAda *here*."])
+        shown().shows(["Hello.", "Thanks."], ["Hello.", "Our teamAda here."])
     expect(tab.notes).to_have_count(0)
     assert len(model.requests) == 1
 
@@ -129,7 +129,7 @@ def test_an_open_widget_looks_for_news_about_twice_a_minute(tab):
     tab.page.evaluate("""async () => {
       await chat.refresh();
       window.looks = 0;
-      fetch = () => (looks++, Promise.reject(new TypeError()));
+      fetch = async () => (looks++, new Response("", { status: 503 }));
     }""")
     tab.page.clock.run_for(3600_000)
     assert 100 < tab.page.evaluate("looks") < 140

@@ -302,17 +302,17 @@ class Delivery:
     # Outcomes
 
     def reviewed(self, review: Review, outcome: Document | Exception, now: float) -> None:
-        reply = review.reply
+        reply, given = review.reply, review.document
         document = Document("") if isinstance(outcome, Exception) else outcome
         if not review.final:
             self._prepare_preview(review, document, now)
             return
         if isinstance(outcome, Exception):
             reply.hook_error = reply.hook_error or outcome
-        reply.as_written &= document.text == review.document.text
+        reply.as_written &= (document.text, document.spans) == (given.text, given.spans)
         if reply.kept is not None:
             document, reply.kept = Document.join([reply.kept, document]), None
-        reply.lost_last_text = review.last and document.blank and not review.document.blank
+        reply.lost_last_text = review.last and document.blank and not given.blank
         piece, open_ids = None, self.progress.replies[reply.name].open_ids
         if not document.blank:
             if not reply.tick_off(document) or (review.last and reply.extras.buttons):

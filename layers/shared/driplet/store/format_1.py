@@ -40,7 +40,7 @@ def exchange(items: Sequence[Item]) -> Exchange:
     """From one turn's history, which had an item for each line."""
     _, began, turn, _ = items[0]["sk"].split("#")
     lines = [Line(*unpack(item["body"])) for item in items]
-    return Exchange(turn, int(began) / 1000, "answered", lines)
+    return Exchange(turn, int(began) / 1000, "answered", lines, as_shown=False)
 
 
 async def logged_exchanges(table: Table, conversation: str) -> list[Exchange]:

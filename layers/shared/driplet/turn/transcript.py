@@ -60,6 +60,8 @@ class Exchange:
     resends: int = 0
     # The ids of the user's messages.
     asked: Sequence[str] = ()
+    # False if it has what the model wrote, which a hook may have kept from the user.
+    as_shown: bool = True
 
     @property
     def key(self) -> str:

@@ -5,7 +5,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 
 from driplet.channels.web import Frame, Part
-from driplet.chat.incoming import Message
+from driplet.chat.incoming import Message, Outreach
 from driplet.runtime.services import Services
 from driplet.runtime.web.views import drawing, extras
 from driplet.store.frames import FrameLog
@@ -51,6 +51,8 @@ class History:
         found, size = list[Exchange](), 0
         async with aclosing(transcripts.newest_first(self.conversation, since, until)) as exchanges:
             async for exchange in exchanges:
+                if not exchange.as_shown:  # Nor is any older one.
+                    break
                 if len(found) == PAGE_TURNS or size > _PAGE_CHARS:
                     return found[::-1], True
                 found.append(exchange)
@@ -58,15 +60,16 @@ class History:
         return found[::-1], False
 
     async def _waiting(self) -> list[Waiting]:
-        """Those that can be joined. A turn that the bot starts has no frames until it runs."""
-        table = self.services.table
-        entries = waiting_entries(await table.get(head_key(self.conversation)))
-        return [
-            each
-            for each in await self.services.inbox.load(self.conversation, entries)
-            if isinstance(each.event, Message)
-            or await FrameLog(table, self.conversation, key_of(each.entry)).latest()
-        ]
+        entries = waiting_entries(await self.services.table.get(head_key(self.conversation)))
+        waiting = await self.services.inbox.load(self.conversation, entries)
+        return [each for each in waiting if await self._can_be_joined(each)]
+
+    async def _can_be_joined(self, waiting: Waiting) -> bool:
+        """A turn that the bot starts has no frames until it runs, and frames cannot mark staff."""
+        if isinstance(waiting.event, Outreach) and not waiting.event.as_staff:
+            log = FrameLog(self.services.table, self.conversation, key_of(waiting.entry))
+            return bool(await log.latest())
+        return isinstance(waiting.event, Message)
 
     def _asked(self, waiting: Waiting) -> Frame:
         reply, event = {"id": f"{self.name}.{key_of(waiting.entry)}"}, waiting.event
@@ -82,7 +85,7 @@ class History:
             if line.role == "tool":
                 continue
             role = "assistant" if line.role == "notice" else line.role
-            part = Part(line.text, plain=line.verbatim or role == "staff")
+            part = Part(line.text, plain=line.verbatim)
             part = part.with_extras(line.files, line.buttons)
             message = {"role": role, "content": line.text, **extras(self.name, [part])}
             message |= {"format": "plain"} if line.verbatim else {}

@@ -65,8 +65,8 @@ export class History {
       at = this.#log.turns.indexOf(turn);
       const steps = own.flatMap(({ role, draw = [] }) => (role === "staff" ? [["staff"], ...draw, null] : draw));
       const stopped = own.some((message) => message.stopped);
-      // A reply that is being read ends by itself, unless it is a person's, which has no frames.
-      const isLive = turn.connection && !turn.reconnecting && turn.text;
+      // A reply that is being read ends by itself.
+      const isLive = turn.connection && !turn.reconnecting;
       if (isLive || (turn.isFinal && !turn.isBlank)) continue;
       turn.connection?.abort();
       turn.draw({ keep: 0, add: steps });
