@@ -30,6 +30,11 @@ class Shop:
         self.url = self.chat_url = ""
         self.open_for_business()
 
+    @property
+    def login_url(self):
+        """Another origin, which sends no CORS headers."""
+        return self.url.replace("127.0.0.1", "localhost")
+
     def open_for_business(self):
         self.user = new_user()
         # What the token endpoint answers in place of a token, as (status, text).
@@ -52,7 +57,7 @@ class Shop:
         # No more than the manual asks for. Firefox holds Playwright's own scripts to it too.
         policy = (
             f"default-src 'self'; script-src {self.chat_url} 'unsafe-eval';"
-            f" connect-src 'self' {self.chat_url}; img-src blob: data:"
+            f" connect-src 'self' {self.chat_url} {self.login_url}; img-src blob: data:"
         )
         return HTMLResponse(html, headers={"content-security-policy": policy})
 

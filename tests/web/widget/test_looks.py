@@ -75,12 +75,14 @@ def test_a_reader_who_has_scrolled_up_stays_there(tab, model):
 
 
 def test_one_line_gives_a_bubble_that_costs_nothing_until_it_is_opened(tab, shop, model):
-    shop.attributes["script"], calls = ONE_LINE, []
+    shop.attributes["script"] = f"{ONE_LINE} data-token-url=/chat-token"
+    shop.user, calls = None, []
     tab.page.on("request", lambda request: "/chat" in request.url and calls.append(request.url))
-    tab.visit().button("Open the chat").click()
+    tab.visit().page.evaluate("Driplet.chat.refresh()")
+    assert calls == []
+    tab.button("Open the chat").click()
     expect(tab.page.get_by_role("dialog", name="Ask Ada")).to_contain_text("Hi! How can we help?")
     expect(tab.box).to_be_focused()
-    assert calls == []
     tab.type("One.| Two.")
     expect(tab.visit().replies).to_have_text(["One."])
     tab.button("Close the chat").click()

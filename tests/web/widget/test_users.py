@@ -57,6 +57,40 @@ def test_an_unsent_message_never_goes_out_as_the_next_user(tab, shop, model):
     assert heard(model) == ["Bob's."]
 
 
+@pytest.mark.parametrize("how", ["a null user", "a redirect to another site"])
+def test_a_sign_out_that_looks_like_a_network_error_hides_the_log(tab, shop, how):
+    tab.visit()
+    if how == "a null user":
+        mount = (
+            f"token => {{ window.user = {{ token }}; ({MOUNT})({{ getToken: () => user.token }}) }}"
+        )
+        tab.page.evaluate(mount, token_of(shop.user))
+    tab.ask("Mine.")
+    shop.odd_answer = 307, shop.login_url
+    tab.page.evaluate("window.user = null; chat.refresh()")
+    assert tab.asked.count() == 0
+
+
+def test_the_log_stays_while_the_site_is_out_of_reach(tab):
+    tab.visit().ask("Mine.")
+    tab.page.route("**/chat-token", lambda route: route.abort())
+    tab.page.evaluate("chat.refresh()")
+    tab.shows(["Mine."], ["Mine."])
+
+
+@pytest.mark.parametrize("event", ["reload", "focus", "online"])
+def test_a_message_of_an_unknown_user_waits_to_be_chosen(tab, shop, model, event):
+    shop.odd_answer = 502, "Bad gateway"
+    tab.visit().ask("Alice's own.")
+    shop.odd_answer, shop.user = None, new_user()
+    if event == "reload":
+        tab.visit()
+    tab.page.evaluate("event => (dispatchEvent(new Event(event)), chat.refresh())", event)
+    tab.ask("Bob's.")
+    assert heard(model) == ["Bob's."]
+    expect(tab.button("Try again")).to_be_visible()
+
+
 def test_reset_starts_afresh_and_unmount_leaves_nothing_running(tab, shop):
     tab.page.clock.install()
     tab.visit().ask("One.")

@@ -102,6 +102,8 @@ export class Chat {
     const old = this.#conversation;
     const moves = (typed) => isSamePerson || !old.who.user || this.#unchecked.has(typed);
     const turns = old.log.remove((turn) => !turn.id && turn.state !== "ended" && moves(turn));
+    // Whoever wrote one that has failed may have left, so it goes only if it is chosen.
+    for (const turn of turns) turn.stopped ||= turn.state === "failed" && !isSamePerson;
     const draft = moves(this.composer) ? this.composer.text : "";
     if (draft) old.draft.value = null;
     this.#open(who, turns);
@@ -136,7 +138,11 @@ export class Chat {
     };
     document.addEventListener("visibilitychange", comeBack, { signal });
     window.addEventListener("focus", comeBack, { signal });
-    window.addEventListener("online", () => (this.#conversation.retry(), comeBack()), { signal });
+    const reconnect = () => {
+      if (this.#conversation.who.user) this.#conversation.retry();
+      comeBack();
+    };
+    window.addEventListener("online", reconnect, { signal });
     window.addEventListener("offline", () => this.#conversation.dropConnections(), { signal });
     this.node.addEventListener("focusin", (event) => this.node.contains(event.relatedTarget) || comeBack());
     // Until it is first shown it makes no request, so a page view alone costs nothing.

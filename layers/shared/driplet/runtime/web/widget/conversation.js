@@ -40,7 +40,8 @@ export class Conversation {
     this.log = new Log(options, () => this.#showEarlier());
     const newTurn = (message) => new Turn(message, this.#page);
     this.#history = new History(this.log, (cursor) => this.#fetchHistory(cursor), newTurn);
-    for (const message of this.#unsent.value ?? []) this.adopt(message);
+    // One whose writer was never known goes only if it is chosen, since the user may be another now.
+    for (const message of this.#unsent.value ?? []) this.adopt({ ...message, stopped: message.stopped || !who.user });
   }
 
   get isClosed() {

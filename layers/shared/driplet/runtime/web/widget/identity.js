@@ -5,6 +5,8 @@ import { Stored } from "./storage.js";
 // `user` is null in both. `why` names the label that explains it.
 const SIGNED_OUT = { user: null, why: "signedOut" };
 const UNVERIFIED = { user: null, why: "unverified" };
+// As Chromium, Firefox and Safari word it.
+const FETCH_FAILED = /^(Failed to fetch|NetworkError|Load failed)/;
 
 export class Identity {
   #options;
@@ -49,8 +51,8 @@ export class Identity {
     try {
       answer = await this.#options.getToken();
     } catch (error) {
-      // A TypeError is how fetch reports the network. The site's own error may mean anything.
-      if (error instanceof TypeError) throw error;
+      // The site's own error may mean anything, and is a TypeError too if its user is null.
+      if (error instanceof TypeError && FETCH_FAILED.test(error.message)) throw error;
       return UNVERIFIED;
     }
     if (answer instanceof Response) {

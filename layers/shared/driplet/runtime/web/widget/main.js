@@ -6,8 +6,14 @@ import { LABELS } from "./labels.js";
 
 const SCRIPT = document.currentScript;
 
+// A redirect to another site's login page fails as a lost network does, unless it is not followed.
+function fetchToken(url) {
+  const ask = (redirect) => fetch(url, { cache: "no-store", redirect });
+  return ask("follow").catch(() => ask("manual"));
+}
+
 function withDefaults({ url = SCRIPT?.src.replace(/\/[^/]*$/, ""), tokenUrl, getToken, ...options }) {
-  if (tokenUrl) getToken ??= () => fetch(tokenUrl, { cache: "no-store" });
+  if (tokenUrl) getToken ??= () => fetchToken(tokenUrl);
   if (options.guests) getToken ??= () => null;
   if (typeof getToken !== "function") throw new TypeError("Driplet needs getToken, tokenUrl or guests");
   if (!url) throw new TypeError("Driplet needs url, the address of the chat function");
