@@ -299,3 +299,20 @@ async def test_forgetting_during_a_reply_leaves_nothing():
     await reading
     await world.settle()
     assert [item for item in world.items() if item["pk"]["S"] == conversation] == []
+
+
+@pytest.mark.parametrize("later", [None, 1, 3.2, 3.6])
+async def test_a_reply_of_several_messages_is_whole_and_once_after_crashes(later):
+    runs = []
+    world = web_world(streaming(lambda: runs.append(1) or talking(None), max_length=100))
+    doomed = ChatFunction(world)
+    reading = await doomed.send("go")
+    await asyncio.sleep(3)
+    doomed.die()
+    if later:
+        while len(runs) < 2:
+            await asyncio.sleep(0.1)
+        await asyncio.sleep(later)
+        world.kill()
+    await world.settle()
+    assert (await (await ChatFunction(world).join(reading.id))).text.split() == TEXT.split()

@@ -234,17 +234,21 @@ class Turn:
     def _restore(self, target: KeepsDrafts) -> None:
         progress = self.journal.progress
         sent: list[SentMessage] = []
-        for reply in progress.replies.values():
+        for name, reply in progress.replies.items():
             sent += (
                 SentMessage(each.message_id, each.text, each.verbatim, buttons=each.buttons)
                 for each in reply.sent
             )
+            reopened = progress.unfinished_text(name)
+            sent += (SentMessage(id, text.text) for id, text in reopened if id and text)
             sent += [SentMessage(None, "", files=reply.files)] if reply.files else []
         if draft := target.restore(sent):
             is_source = self._assignment.target.capabilities.format == "source"
-            # A name with no origin, since nobody knows which stream it was.
-            name = f"draft{len(progress.replies)}"
-            progress.show(Preview(name, 0, Document(draft) if is_source else parse(draft)))
+            # Unless a stream is known to be unfinished, a name with no origin stands for any.
+            unfinished = (name for name, each in progress.replies.items() if not each.ending)
+            name = next(unfinished, f"draft{len(progress.replies)}")
+            document = Document(draft) if is_source else parse(draft)
+            progress.show(Preview(name, progress.replies[name].revision, document))
 
     def _measure(self) -> None:
         arrived_at, first_text_at = self._assignment.arrived_at, self._driver.first_text_at
