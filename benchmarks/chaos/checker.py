@@ -143,7 +143,8 @@ def _owner_of_notice(
         a for a in failed if not any(w in copies[a.question.name] for w in a.question.words)
     ]
     owners = [current] * (current in failed) + wordless
-    unsaid = [asked for asked in owners if _APOLOGY not in copies[asked.question.name]]
+    said = {asked.question.name: copies[asked.question.name].get(_APOLOGY) for asked in owners}
+    unsaid = [a for a in owners if not (own := said[a.question.name]) or own[-1].answer_lost]
     return next(iter(unsaid or owners), None)
 
 
