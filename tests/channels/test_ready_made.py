@@ -265,7 +265,7 @@ async def test_the_example_in_the_docs_answers_an_aiogram_update(monkeypatch):
     from aiogram import Bot
 
     page = (Path(__file__).parents[2] / "docs/library.md").read_text(encoding="utf-8")
-    (code,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    code, *_ = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     stage, names = Stage("telegram"), {}
     topic = stage.open(True).open_topic(7)
     to_simulator = partial(Telegram, api_url="http://sim", http=stage.http)

@@ -25,7 +25,7 @@ def failures(owner):
 def test_a_sound_stack_passes_and_no_secret_is_shown(owner, stack):
     owner.deploy(WebChat="true")
     owner.store("", WEB_ALLOWED_ORIGINS="https://example.com")
-    for name in ("whatsapp", "messenger", "instagram"):
+    for name in ("whatsapp", "messenger", "instagram", "discord"):
         owner.run("connect", name)
     code, output = owner.run("doctor")
     assert code == 0, output

@@ -279,6 +279,7 @@ async def test_a_pause_withdraws_what_waits_in_the_outbox():
     assert len(shown(chat)) == 1
 
 
+@pytest.mark.slow
 async def test_a_crash_at_any_write_or_call_loses_and_doubles_no_file_button_or_timer():
     expected = ["One", ["a.pdf"], "Two", "Good.", ["b.pdf"], "The blue bike is ready."]
     for point in count(0, 2):  # Each pair is just before and just after, and alternates.
