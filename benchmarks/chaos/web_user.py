@@ -31,16 +31,14 @@ class WebUser(User):
         self.replies: list[Reply] = []
 
     async def ask(self, asked: Asked, is_last: bool) -> None:
-        asked.turned_down = not await self._send(asked, {"text": asked.question.text})
+        await self._insist(asked, {"text": asked.question.text, "id": asked.question.name})
 
     async def tap(self, asked: Asked, label: str, again_after: float | None) -> bool:
-        body = {"button": self._reply_to(asked.question).buttons[label], "id": asked.question.name}
-        # The page sends it again until it is taken, as a refusal may come after it was stored.
-        while not await self._send(asked, body):
-            await asyncio.sleep(1)
+        body = {"button": self._reply_to(asked.question).buttons[label]}
+        await self._insist(asked, body | {"id": f"{asked.question.name}-tap"})
         if again_after is not None:
             await asyncio.sleep(again_after)
-            await self._send(asked, body | {"id": None})
+            await self._send(asked, body)
         return True
 
     async def stop(self, asked: Asked) -> bool:
@@ -86,6 +84,11 @@ class WebUser(User):
                 self.replies.insert(place, Reply(message["id"], owner, Shown(""), ended=True))
             place = [reply.id for reply in self.replies].index(message["id"]) + 1
         self.history.shown = [reply.bubble for reply in self.replies]
+
+    async def _insist(self, asked: Asked, body: dict[str, Any]) -> None:
+        """Under one id, since a 503 may come after the message was stored."""
+        while not await self._send(asked, body):
+            await asyncio.sleep(1)
 
     async def _send(self, asked: Asked, body: dict[str, Any]) -> bool:
         frames = self.product.call_web(self.key_end, "/chat", body | {"conversation": self.key_end})
