@@ -24,9 +24,16 @@ from driplet.local.simulators import Simulator
 
 US = ("Driplet", DEFAULTS)
 # The scenarios of a lane run in turn, and the lanes at the same time. More would fill two cores.
-_LANES = [("long", "short", "group"), ("pause10", "longgroup"), ("topics", "norich", "longtopics")]
+_LANES = [
+    ("long", "short", "group"),
+    ("pause10", "longgroup"),
+    ("topics", "longtopics"),
+    ("norich",),
+]
 _STAGGER = 0.5
-_MOST_AT_ONCE = 6
+_MOST_AT_ONCE = 7
+# A longer reply can fill its socket while a library waits, which is no fault of the machine's.
+_BUFFERED_CHARS = 2000
 # The most that Driplet may take, as a share of the best clean peer's figure at any settings.
 _SHARES = {
     "wait": {"short": 1, "group": 0.5, "long": 1, "longgroup": 1, "topics": 1},
@@ -136,10 +143,11 @@ def _print_contention(rig: Rig, busy: float) -> None:
     late = [
         sent - reply.asked_at - due
         for reply in rig.script.replies
+        if len(reply.markdown) < _BUFFERED_CHARS
         for sent, due in zip(reply.sent_at, reply.schedule, strict=False)
     ]
-    worst = quantiles(late, n=100)[-1] * 1000
-    print(f"\nContention: 99% of the model's tokens left within {worst:.0f} ms of their time,")
+    worst = quantiles(late, n=100)[-1] * 1000 if late else math.nan
+    print(f"\nContention: 99% of short replies' tokens left within {worst:.0f} ms of their time,")
     print(f"and the simulator and the model used {busy:.0%} of a core.")
 
 
