@@ -36,7 +36,7 @@ _MOST_AT_ONCE = 7
 _BUFFERED_CHARS = 2000
 # The most that Driplet may take, as a share of the best clean peer's figure at any settings.
 _SHARES = {
-    "wait": {"short": 1, "group": 0.5, "long": 1, "longgroup": 1, "topics": 1},
+    "wait": {"short": 0.5, "group": 0.5, "long": 0.5, "longgroup": 0.5, "topics": 0.5},
     "lag": {"group": 0.5, "longgroup": 1},
 }
 
