@@ -81,7 +81,11 @@ class WebUser(User):
                 )
                 if (owner := next(asked, None)) is None:
                     continue
-                self.replies.insert(place, Reply(message["id"], owner, Shown(""), ended=True))
+                # The history gives no time, so it takes that of the bubble above it.
+                at = self.replies[place - 1].bubble.sent_at if place else 0.0
+                self.replies.insert(
+                    place, Reply(message["id"], owner, Shown("", at, at), ended=True)
+                )
             place = [reply.id for reply in self.replies].index(message["id"]) + 1
         self.history.shown = [reply.bubble for reply in self.replies]
 

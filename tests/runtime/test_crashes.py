@@ -262,3 +262,25 @@ async def test_a_run_of_quick_turns_keeps_the_lease():
     await world.settle()
     assert world.now > LEASE_SECONDS
     assert (world.metrics["TurnsAnswered"], world.invocations) == (40, 1)
+
+
+async def test_a_failure_raises_the_alarm_even_if_its_worker_dies_just_after_recording_it():
+    bot = Bot()
+
+    @bot.message
+    async def broken(ctx):
+        raise ZeroDivisionError
+
+    def crash(instance, kind, detail):
+        if kind == "stored" and detail[0] in WRITES and "'answered'" in str(detail[1]):
+            world.on_step = lambda *step: None
+            world.kill(instance)
+
+    world = World(bot)
+    world.on_step = crash
+    assert await world.ask(world.chat(), "hello") == [TEXTS.error]
+    assert (world.invocations, len(await world.failures()), world.metrics["TurnsFailed"]) == (
+        2,
+        1,
+        1,
+    )

@@ -282,9 +282,9 @@ class Runner:
         key, arrived_at = key_of(entries[0]), arrival_of(entries[0])
         failed = FailedTurn(lease.conversation, key, entries, reason, arrived_at)
         await lease.insist(partial(services.table.put, services.archive.failure_item(failed)))
+        services.emit({"TurnsFailed": 1}, lease.conversation.partition(":")[0])
         await lease.insist(partial(services.inbox.mark_answered, lease.conversation, entries))
         await lease.end_turn(entries)
-        services.emit({"TurnsFailed": 1}, lease.conversation.partition(":")[0])
 
 
 class _Nowhere:

@@ -31,7 +31,6 @@ logger = logging.getLogger(__name__)
 _METRICS = {
     "answered": "TurnsAnswered",
     "stopped": "TurnsAnswered",
-    "failed": "TurnsFailed",
     "refused": "TurnsRefused",
     "capped": "TurnsCapped",
 }
@@ -77,6 +76,8 @@ class TurnEnd:
         remember, message = plan.remember or bool(journal.tapped), message_of(event)
         remembered = has_news and remember and (exchange.lines or exchange.sent)
         offers, memory = await self._left_behind(memory)
+        if outcome == "failed":  # First, since a crash may count it twice but must not lose it.
+            self.surroundings.emit({"TurnsFailed": 1})
         await self.store.file(
             Filing(
                 exchange.began,
