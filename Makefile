@@ -1,11 +1,12 @@
-# Each target installs the tools that it needs, so all need only python3 (3.11 or later) and make.
+# Each target installs the tools that it needs, so all need only Python 3.14 and make.
 PYTHON ?= python3
 BIN := .venv/bin
 WHEEL := $(wildcard layers/shared/driplet-*.whl)
 MANIFESTS := $(wildcard pyproject.toml */requirements.txt) layers/shared/requirements.txt $(WHEEL)
 local_PACKAGES = './$(WHEEL)[local]' --reinstall-package driplet
 test_PACKAGES = $(local_PACKAGES) -r tests/requirements.txt
-# SAM pins its own boto3, so it has an environment of its own.
+# SAM pins its own boto3, so it has an environment of its own. It also pins a pydantic that has no
+# build for Python 3.15, which is why .python-version says 3.14.
 SAM := .venv-sam/bin/sam
 EVENT ?= events/*.json
 # Which stack in samconfig.toml.
@@ -50,7 +51,7 @@ $(BIN)/uv:
 	touch $@
 
 $(SAM): | $(BIN)/uv
-	$(PYTHON) -m venv --without-pip .venv-sam
+	python3.14 -m venv --without-pip .venv-sam
 	$(BIN)/uv pip install -q --python .venv-sam/bin/python 'aws-sam-cli>=1.170,<2'
 
 # Stands for Lambda's Python: it has the runtime's client, and none of the layer's packages.
@@ -92,7 +93,7 @@ bench: .venv/test.stamp
 
 # The browser tests' accessibility check.
 $(AXE): | $(BIN)/uv
-	npm install --silent --no-save --ignore-scripts --prefix .venv axe-core@4.14.1
+	npm install --silent --no-save --ignore-scripts --prefix .venv axe-core@4.14.2
 
 # The agent frameworks are heavy and pin their own SDKs.
 .venv-frameworks/stamp: $(MANIFESTS) | $(BIN)/uv
@@ -104,5 +105,5 @@ $(AXE): | $(BIN)/uv
 .venv-ministack/stamp: .venv-lambda/stamp | $(BIN)/uv
 	.venv-lambda/bin/python -m venv --without-pip .venv-ministack
 	$(BIN)/uv pip install -q --python .venv-ministack/bin/python \
-		ministack==1.5.33 'aws-sam-translator>=1.115,<2'
+		ministack==1.6.4 'aws-sam-translator>=1.118,<2'
 	touch $@

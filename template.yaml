@@ -61,7 +61,7 @@ Conditions:
 
 Globals:
   Function:
-    Runtime: python3.13
+    Runtime: python3.14
     Architectures: [arm64]
     Layers: [!Ref Layer]
     LoggingConfig:
@@ -226,7 +226,7 @@ Resources:
     Properties:
       LayerName: !Sub ${AWS::StackName}-driplet
       ContentUri: layers/shared
-      CompatibleRuntimes: [python3.13]
+      CompatibleRuntimes: [python3.14]
       CompatibleArchitectures: [arm64]
       RetentionPolicy: Delete
 

@@ -51,7 +51,7 @@ def read_options() -> argparse.Namespace:
     add("--loads", type=lambda names: names.split(","), default=list(LOADS),
         help=f"for `crowd`, some of {','.join(LOADS)}")  # fmt: skip
     add("--chart", action="store_true", help="write the race to docs/performance.svg")
-    add("--path", type=Path, help="a folder with python3.13, node and npm, searched before PATH")
+    add("--path", type=Path, help="a folder with python3.14, node and npm, searched before PATH")
     add("--build", type=Path, help="for `cold`, the output of an earlier `make build-native`")
     options = parser.parse_args()
     chosen = (options.sections, options.scenarios, options.loads)

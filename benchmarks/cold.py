@@ -32,7 +32,7 @@ _AS_ON_LAMBDA = ("-B", "-S")
 
 async def cold(options: Namespace, report: Report) -> None:
     """fresh processes, from `sam build` output, beside a usual one-function bot"""
-    python = program("python3.13", "The cold start")
+    python = program("python3.14", "The cold start")
     baselines = _install_baselines(python)
     build = (options.build or _build()).resolve()
     if not (build / "Layer/python").is_dir():

@@ -21,8 +21,8 @@ _DRIVERS = Path(__file__).parent
 _MOST_REFUSALS = 100
 _PYPI = ["chat-sdk[telegram]==0.4.41"]
 _NPM = [
-    *("chat@4.45.0", "@chat-adapter/telegram@4.45.0", "@chat-adapter/state-memory@4.41.0"),
-    *("grammy@1.46.0", "@grammyjs/stream@1.1.0", "@grammyjs/auto-retry@2.0.2"),
+    *("chat@4.50.0", "@chat-adapter/telegram@4.48.0", "@chat-adapter/state-memory@4.49.0"),
+    *("grammy@1.48.1", "@grammyjs/stream@1.1.0", "@grammyjs/auto-retry@2.0.2"),
 ]
 
 DEFAULTS = "defaults"
@@ -62,9 +62,9 @@ def pip_install(python: str, packages: Sequence[str], folder: Path, *options: st
 
 
 def install_peers() -> list[Peer]:
-    python, node = program("python3.13", "chat-sdk"), program("node", "The npm libraries")
-    if int((version := run(node, "--version"))[1:].split(".")[0]) < 22:
-        raise CannotRun(f"The npm libraries need Node 22 or later, and {node} is {version}.")
+    python, node = sys.executable, program("node", "The npm libraries")
+    if int((version := run(node, "--version"))[1:].split(".")[0]) < 26:
+        raise CannotRun(f"The npm libraries need Node 26 or later, and {node} is {version}.")
     npm = [program("npm", "The npm libraries"), "install", "--no-package-lock", "--ignore-scripts"]
     pypi = installed("pypi", _PYPI, lambda folder: pip_install(python, _PYPI, folder))
     modules = installed("npm", _NPM, lambda to: run(*npm, "--no-audit", "--prefix", to, *_NPM))

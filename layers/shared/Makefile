@@ -1,10 +1,10 @@
 # `sam build` runs these targets. Its own Python builder would resolve the layer's and the bot's
 # packages apart, and ship no bytecode.
 
-# Any Python from 3.11 can fetch the packages, but only 3.13 can compile for Lambda's. PYENV_VERSION
-# makes pyenv's python3.13 work even when another version is selected.
+# A later Python can fetch the packages, but only 3.14 can compile for Lambda's. PYENV_VERSION
+# makes pyenv's python3.14 work even when another version is selected.
 WHERE := -c 'import sys; print(sys.executable)' 2>/dev/null
-BUILD_PYTHON ?= $(shell python3.13 $(WHERE) || PYENV_VERSION=3.13 python3.13 $(WHERE) || python3 $(WHERE))
+BUILD_PYTHON ?= $(shell python3.14 $(WHERE) || PYENV_VERSION=3.14 python3.14 $(WHERE) || python3 $(WHERE))
 RESOURCES := Layer WebhookFunction WorkerFunction ChatFunction
 
 .SILENT:

@@ -36,9 +36,9 @@ def test_the_layer_is_for_arm64_and_holds_nothing_local():
 def test_every_module_is_compiled_when_the_build_has_lambdas_python():
     version = run(ROOT / emulator.PYTHON, "-V", cwd=ROOT)
     modules = list((ROOT / ".aws-sam/build").rglob("*.py"))
-    compiled = [m for m in modules if (m.parent / f"__pycache__/{m.stem}.cpython-313.pyc").exists()]
+    compiled = [m for m in modules if (m.parent / f"__pycache__/{m.stem}.cpython-314.pyc").exists()]
     assert modules
-    assert (compiled == modules) == version.startswith("Python 3.13")
+    assert (compiled == modules) == version.startswith("Python 3.14")
 
 
 def test_the_built_chat_function_streams_when_its_script_starts_it(monkeypatch):
@@ -127,8 +127,10 @@ def test_a_build_has_one_version_of_each_package_as_lambda_needs_it(tmp_path):
     wanted, script = tmp_path / "functions/requirements.txt", tmp_path / "functions/chat.sh"
     script.write_bytes(script.read_bytes().replace(b"\n", b"\r\n"))
     # A Python that is not Lambda's, which must not decide the markers.
+    lambdas, template = "3.15" if sys.version_info < (3, 15) else "3.14", tmp_path / "template.yaml"
+    template.write_text(template.read_text().replace("python3.14", f"python{lambdas}"))
     build = ("make", "build", f"BUILD_PYTHON={sys.executable}")
-    only_there = 'python_version == "3.13" and platform_machine == "aarch64"'
+    only_there = f'python_version == "{lambdas}" and platform_machine == "aarch64"'
     wanted.write_text(f"httpx<0.29\r\ntomli-w; {only_there}\r\n", "utf-8-sig")
     run(*build, cwd=tmp_path, umask=0o077)
 

@@ -66,7 +66,7 @@ def test_a_module_that_would_hide_another_on_lambda_is_refused(tmp_path, name):
 
 
 def test_the_build_is_for_the_templates_python_and_architecture(tmp_path):
-    assert Target.of_template(ROOT) == Target("3.13", "aarch64-manylinux_2_34")
+    assert Target.of_template(ROOT) == Target("3.14", "aarch64-manylinux_2_34")
     text = (ROOT / "template.yaml").read_text().replace("[arm64]", "\n      - x86_64")
-    (tmp_path / "template.yaml").write_text(text.replace("python3.13", "python3.14"))
-    assert Target.of_template(tmp_path) == Target("3.14", "x86_64-manylinux_2_34")
+    (tmp_path / "template.yaml").write_text(text.replace("python3.14", "python3.15"))
+    assert Target.of_template(tmp_path) == Target("3.15", "x86_64-manylinux_2_34")
