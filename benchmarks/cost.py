@@ -94,7 +94,11 @@ class Meter:
             operation, params = call
             sizes = self._sizes(operation, params)
             before = self._bills.get(id(params), (params, operation, sizes))[2]
-            self._bills[id(params)] = (params, operation, list(map(max, before, sizes)))
+            self._bills[id(params)] = (
+                params,
+                operation,
+                list(map(max, before, sizes, strict=True)),
+            )
 
     def units(self) -> Counter[str]:
         """Every read is strongly consistent."""

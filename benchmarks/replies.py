@@ -105,6 +105,6 @@ class Script:
                 await asyncio.sleep(reply.asked_at + due - self._clock())
                 reply.sent_at.append(self._clock())
                 yield reply.markdown[number * TOKEN_CHARS : (number + 1) * TOKEN_CHARS]
-        except (asyncio.CancelledError, GeneratorExit):
+        except asyncio.CancelledError, GeneratorExit:
             reply.dropped_at = self._clock()
             raise

@@ -27,7 +27,7 @@ def table(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) 
     lines.insert(1, ["-" * width for width in widths])
     print(f"\n## {title}\n")
     for line in lines:
-        print("|", " | ".join(map(str.ljust, line, widths)), "|", flush=True)
+        print("|", " | ".join(map(str.ljust, line, widths, strict=True)), "|", flush=True)
 
 
 def outcome_cells(outcome: Outcome) -> tuple[object, ...]:

@@ -63,7 +63,7 @@ class Answer:
 class Function:
     """Starts an instance when none is idle, as Lambda does."""
 
-    rig: "Rig"
+    rig: Rig
     module: str
     environ: Mapping[str, str]
     folder: Path = HERE.parent / "functions"

@@ -8,7 +8,7 @@ from collections.abc import Coroutine
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from statistics import fmean, median
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import looptime
 
@@ -21,10 +21,8 @@ from benchmarks.scenarios import LATENCY, RICH, SCENARIOS, combined, play
 from driplet.local.simulators import Chat
 from tests.world import World
 
-T = TypeVar("T")
 
-
-def run_virtually(coroutine: Coroutine[Any, Any, T]) -> T:
+def run_virtually[T](coroutine: Coroutine[Any, Any, T]) -> T:
     logging.getLogger("driplet").setLevel(logging.ERROR)
     with asyncio.Runner(loop_factory=lambda: looptime.new_event_loop(noop_cycles=2)) as runner:
         return runner.run(coroutine)
@@ -37,7 +35,7 @@ class Stage:
     script: Script
 
     @classmethod
-    def open(cls, **settings: str) -> "Stage":
+    def open(cls, **settings: str) -> Stage:
         script = Script(lambda: world.clock())
         world: Any = cast(Any, World)(bot, script, latency=LATENCY, **settings)
         return cls(world, script)

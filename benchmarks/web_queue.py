@@ -25,7 +25,7 @@ class Page:
         self.seconds = 0.0
         self.requests = 0
 
-    async def call(self, request: Callable[[], Awaitable[Any]]) -> "asyncio.Task[Any]":
+    async def call(self, request: Callable[[], Awaitable[Any]]) -> asyncio.Task[Any]:
         """Returns once the answer has begun. The task gives all of it."""
         await asyncio.sleep(_ONE_WAY_SECONDS)
         started, answer = self.world.now, await request()

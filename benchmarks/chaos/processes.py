@@ -49,7 +49,7 @@ class Instance:
         try:
             await readable.wait()
             return self.pipe.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             raise ConnectionError("the instance died") from None
         finally:
             loop.remove_reader(self.pipe)

@@ -1,4 +1,5 @@
 import asyncio
+from typing import TYPE_CHECKING
 
 import pytest
 
@@ -6,6 +7,11 @@ from driplet import AIError, AITimeoutError, Bot, Callback, Context, Texts
 from driplet.llm import End
 from driplet.testing import BotTester, ToolCall
 from tests.delivery.helpers import kinds, texts
+
+if TYPE_CHECKING:
+    from decimal import Decimal
+
+    import driplet
 
 pytestmark = pytest.mark.looptime
 TEXTS = Texts()
@@ -169,6 +175,27 @@ async def test_a_tool_needs_types():
         Bot().tool(vague)
 
 
+async def test_types_that_only_a_type_checker_imports_are_needed_only_for_the_models_arguments():
+    tester = responder([ToolCall("1", "stock", '{"parts": ["bell"]}')], "Two.")
+    seen = []
+
+    @tester.bot.tool
+    async def stock(parts: list[str], ctx: driplet.Context) -> Decimal:
+        seen.append(parts)
+
+    @tester.bot.after_turn
+    async def note(report: driplet.TurnReport):
+        seen.append("reported")
+
+    async def charge(amounts: list[Decimal]):
+        pass
+
+    assert await tester.send("hi") == ["Two."]
+    assert seen == [["bell"], "reported"]
+    with pytest.raises(TypeError, match="'Decimal' is not defined"):
+        tester.bot.tool(charge)
+
+
 async def test_no_later_status_erases_the_cut_off_notice():
     tester = responder(["Half", AIError("down")])
 
@@ -185,7 +212,7 @@ async def test_a_tool_whose_result_is_not_json_runs_once_and_counts_as_done():
     tester, runs = responder([ToolCall("1", "pay", "{}")], "Paid."), []
 
     @tester.bot.tool
-    async def pay(ctx: "OnlyForTypeCheckers") -> dict:  # noqa: F821
+    async def pay(ctx: OnlyForTypeCheckers) -> dict:  # noqa: F821
         runs.append(ctx)
         return {"receipt": b"\xff\xd8"}
 

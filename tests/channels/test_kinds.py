@@ -68,6 +68,7 @@ TELEGRAM = {
     "users_shared": ({"users": [{"user_id": 8}]}, "[shared users: 8]"),
     "chat_shared": ({"title": "Club"}, "[shared chat: Club]"),
     **dict.fromkeys(("story", "paid_media", "passport_data"), ({"id": 1}, UNREADABLE)),
+    "widget": ({"html": "<canvas></canvas>"}, UNREADABLE),
 }
 TELEGRAM_SERVICE = """
     new_chat_members left_chat_member chat_owner_left chat_owner_changed new_chat_title
@@ -82,7 +83,7 @@ TELEGRAM_SERVICE = """
     suggested_post_approval_failed suggested_post_declined suggested_post_paid
     suggested_post_refunded video_chat_scheduled video_chat_started video_chat_ended
     video_chat_participants_invited community_chat_added community_chat_removed
-    community_chat_joined user_shared
+    community_chat_joined user_shared ton_wallet_transfer paid_messages_waived
 """
 TELEGRAM |= dict.fromkeys(TELEGRAM_SERVICE.split(), ({"text": "x"}, NOTHING))
 

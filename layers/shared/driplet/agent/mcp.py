@@ -8,7 +8,7 @@ import re
 import weakref
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 from mcp import types
@@ -25,7 +25,6 @@ from driplet.turn.transcript import UNKNOWN_OUTCOME
 
 logger = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 # How long a reply waits for a server's first list. The listing goes on without it.
 PATIENCE_SECONDS = 5.0
@@ -173,7 +172,7 @@ class McpServer:
             for t, spec in zip(tools, specs_of(tools, self._prefix), strict=True)
         ]
 
-    async def _in_session(self, work: Callable[[Session], Awaitable[T]]) -> T:
+    async def _in_session[T](self, work: Callable[[Session], Awaitable[T]]) -> T:
         with unlogged():
             try:
                 return await work(session := self._session())
@@ -220,7 +219,7 @@ class _McpTool:
     def prepare(self, arguments: str) -> Callable[[Caller], Awaitable[str]]:
         try:
             parsed = json.loads(arguments.strip() or "{}")
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             parsed = None
         if not isinstance(parsed, dict):
             raise ToolError("Invalid arguments. They must be a JSON object.")

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import json
 import logging
+from annotationlib import Format
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -68,7 +69,9 @@ class FunctionTool:
         self._function = function
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise TypeError(f"the tool {self._name} must return its result, not yield it")
-        self._parameters = inspect.signature(function).parameters
+        self._parameters = inspect.signature(
+            function, annotation_format=Format.FORWARDREF
+        ).parameters
         fields = {
             name: self._field(parameter)
             for name, parameter in self._parameters.items()
@@ -140,12 +143,12 @@ class FunctionTool:
             return result
         try:
             return json.dumps(to_jsonable_python(result, fallback=str), ensure_ascii=False)
-        except (ValueError, TypeError, RecursionError):
+        except ValueError, TypeError, RecursionError:
             logger.exception("The result of the tool %s is not JSON", self._name)
             return "The tool succeeded, but its result cannot be shown."
 
 
-def _with_schema(name: str, fields: dict[str, Any]) -> tuple["type[BaseModel]", dict[str, Any]]:
+def _with_schema(name: str, fields: dict[str, Any]) -> tuple[type[BaseModel], dict[str, Any]]:
     # Imported here: it is slow, and a bot without tools never needs it.
     from pydantic import ConfigDict, create_model
 

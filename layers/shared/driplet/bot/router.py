@@ -2,9 +2,10 @@
 
 import inspect
 import re
+from annotationlib import Format
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 from driplet.agent.assistant import Assistant
 from driplet.agent.toolbox import ToolServer
@@ -22,10 +23,6 @@ from driplet.turn.plan import Plan
 from driplet.turn.report import AfterTurn
 
 Handler = Callable[[Context], Awaitable[object]]
-H = TypeVar("H", bound=Handler)
-K = TypeVar("K", bound=Hook)
-A = TypeVar("A", bound=AfterTurn)
-F = TypeVar("F", bound=Callable[..., Any])
 
 _MAX_DEBOUNCE = 10.0
 # From Thai on, Unicode holds the scripts that are written without spaces between words.
@@ -75,7 +72,7 @@ class Bot:
         """Those of the first language."""
         return self.translations.default
 
-    def command(
+    def command[H: Handler](
         self, name: str, *, remember: bool = True, while_paused: bool = False
     ) -> Callable[[H], H]:
         """Answer /name. What follows it is `ctx.argument`."""
@@ -86,19 +83,19 @@ class Bot:
             raise ValueError("/stop is built in: it stops the turn that is running")
         return _registering(self.commands, name, remember, while_paused)
 
-    def button(self, name: str) -> Callable[[H], H]:
+    def button[H: Handler](self, name: str) -> Callable[[H], H]:
         """Answer a tap on the button with this id, or with an id of the form "name:argument"."""
         if not (isinstance(name, str) and name):
             raise ValueError(f'write @bot.button("name"), not {name!r}')
         return _registering(self._buttons, name, remember=True, while_paused=False)
 
-    def job(self, name: str) -> Callable[[H], H]:
+    def job[H: Handler](self, name: str) -> Callable[[H], H]:
         """Run when `ctx.later`, `POST /send` or `driplet send` says so."""
         if not (isinstance(name, str) and JOB_NAME.fullmatch(name)):
             raise ValueError(f'write @bot.job("name") with letters, digits, _ . or -, not {name!r}')
         return _registering(self.jobs, name, remember=True, while_paused=True)
 
-    def when(
+    def when[H: Handler](
         self, trigger: str | re.Pattern[str], *, remember: bool = True, while_paused: bool = False
     ) -> Callable[[H], H]:
         """Answer messages that hold this word, in any letter case, or match this pattern."""
@@ -112,12 +109,14 @@ class Bot:
         return register
 
     @overload
-    def message(self, handler: H, /) -> H: ...
+    def message[H: Handler](self, handler: H, /) -> H: ...
 
     @overload
-    def message(self, /, *, while_paused: bool = False) -> Callable[[H], H]: ...
+    def message[H: Handler](self, /, *, while_paused: bool = False) -> Callable[[H], H]: ...
 
-    def message(self, handler: H | None = None, /, *, while_paused: bool = False) -> Any:
+    def message[H: Handler](
+        self, handler: H | None = None, /, *, while_paused: bool = False
+    ) -> Any:
         """Answer whatever no command or `when` handler does, in place of the AI responder."""
 
         def register(handler: H) -> H:
@@ -130,14 +129,14 @@ class Bot:
         return register if handler is None else register(handler)
 
     @overload
-    def tool(self, function: F, /) -> F: ...
+    def tool[F: Callable[..., Any]](self, function: F, /) -> F: ...
 
     @overload
-    def tool(
+    def tool[F: Callable[..., Any]](
         self, /, *, repeatable: bool = False, confirm: str | bool = False
     ) -> Callable[[F], F]: ...
 
-    def tool(
+    def tool[F: Callable[..., Any]](
         self, function: F | None = None, /, *, repeatable: bool = False, confirm: str | bool = False
     ) -> Any:
         """Let the model call this typed function. Its docstring tells the model when.
@@ -172,15 +171,15 @@ class Bot:
         headers = {} if headers is None else headers
         self.tool_servers.append(McpServer(url, headers, only, prefix, confirm))
 
-    def before_send(self, hook: K) -> K:
+    def before_send[K: Hook](self, hook: K) -> K:
         self._before_send.append(_checked_hook(hook))
         return hook
 
-    def after_send(self, hook: K) -> K:
+    def after_send[K: Hook](self, hook: K) -> K:
         self._after_send.append(_checked_hook(hook))
         return hook
 
-    def after_turn(self, hook: A) -> A:
+    def after_turn[A: AfterTurn](self, hook: A) -> A:
         """Be told of each turn once its reply has gone out."""
         self._after_turn.append(_checked_hook(hook))
         return hook
@@ -251,7 +250,7 @@ class Bot:
             raise UnknownJob(outreach.job, self.jobs)
 
 
-def _registering(
+def _registering[H: Handler](
     routes: dict[str, Route], name: str, remember: bool, while_paused: bool
 ) -> Callable[[H], H]:
     def register(handler: H) -> H:
@@ -263,7 +262,7 @@ def _registering(
 
 def _takes_one(function: Callable[..., object]) -> bool:
     try:
-        inspect.signature(function).bind(None)
+        inspect.signature(function, annotation_format=Format.FORWARDREF).bind(None)
     except TypeError:
         return False
     except ValueError:  # Some built-in functions do not tell.
@@ -271,7 +270,7 @@ def _takes_one(function: Callable[..., object]) -> bool:
     return True
 
 
-def _checked_hook(hook: F) -> F:
+def _checked_hook[F: Callable[..., Any]](hook: F) -> F:
     if not _takes_one(hook):
         raise TypeError(f"a hook must be a function that takes one argument, not {hook!r}")
     return hook

@@ -1,7 +1,5 @@
 """What a platform's webhook turns into, and what each channel module provides."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable

@@ -4,8 +4,6 @@ Tokens travel in URLs and headers, and httpx repeats those in its logs and excep
 out of `request`.
 """
 
-from __future__ import annotations
-
 import asyncio
 import io
 import json
@@ -133,7 +131,7 @@ async def request(
                 content.write(piece)
                 if content.tell() > max_bytes:
                     break
-    except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.LocalProtocolError, UnicodeError):
+    except httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.LocalProtocolError, UnicodeError:
         failure = Unavailable(f"{platform}'s token or API URL is malformed", maybe_sent=False)
     except (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError) as error:
         reason = f"{platform} could not be reached ({type(error).__name__})"

@@ -1,7 +1,5 @@
 """Discord over HTTP interactions: slash commands in, edits of the deferred response out."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
@@ -43,7 +41,7 @@ class DiscordChannel:
         try:
             signature = bytes.fromhex(headers.get("x-signature-ed25519", ""))
             self._key.verify(headers.get("x-signature-timestamp", "").encode() + body, signature)
-        except (ValueError, BadSignatureError):
+        except ValueError, BadSignatureError:
             return False
         return True
 

@@ -1,7 +1,5 @@
 """Reading what a platform sent: JSON of unknown shape, signatures, commands and files."""
 
-from __future__ import annotations
-
 import hmac
 import json
 import re

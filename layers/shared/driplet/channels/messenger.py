@@ -1,7 +1,5 @@
 """Messenger and Instagram, which share one API. Replies are plain text, in chunks."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -25,7 +23,7 @@ _INBOXES = ("263902037430900", "1217981644879628")
 _FILE_HOSTS = ("fbcdn.net", "fbsbx.com", "cdninstagram.com")
 _MAX_PICTURE_BYTES, _MAX_FILE_BYTES = 8 * 10**6, 25 * 10**6
 _PICTURES = ("image/jpeg", "image/png", "image/gif")
-_INSTAGRAM_RECORDINGS = ("audio/aac", "audio/mp4", "audio/x-wav", "video/mp4", "video/quicktime")
+_INSTAGRAM_RECORDINGS = ("audio/aac", "audio/mp4", "audio/wav", "video/mp4", "video/quicktime")
 
 
 class MessengerChannel(MetaChannel):

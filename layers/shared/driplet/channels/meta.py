@@ -1,7 +1,5 @@
 """What WhatsApp, Messenger and Instagram share: signatures, the Graph API and its error codes."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Every platform, and the settings it needs. A module is imported only when it is used."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple

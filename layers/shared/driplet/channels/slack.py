@@ -1,7 +1,5 @@
 """Slack's Events API: mentions, direct messages and taps in, and the chat to answer in."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """Telegram's updates and its Bot API. Replies are sent by `telegram_chat`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """A Telegram chat as a `StreamTarget`."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from contextlib import suppress

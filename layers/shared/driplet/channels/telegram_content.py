@@ -17,7 +17,7 @@ _FILES: dict[str, AttachmentKind | None] = {
     "document": None,
 }
 # A bot is told of these, but cannot look into them.
-UNREADABLE = ("paid_media", "story", "passport_data", "rich_message", "live_photo")
+UNREADABLE = ("paid_media", "story", "passport_data", "rich_message", "live_photo", "widget")
 # Telegram allows 16 levels of blocks, each of which is a few levels of JSON.
 _MAX_DEPTH = 80
 

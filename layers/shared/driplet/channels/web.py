@@ -30,7 +30,7 @@ class Part:
     files: Sequence[Frame] = ()
     buttons: Sequence[Frame] = ()
 
-    def with_extras(self, files: Iterable[FileRef], buttons: Iterable[Button]) -> "Part":
+    def with_extras(self, files: Iterable[FileRef], buttons: Iterable[Button]) -> Part:
         return replace(
             self,
             files=[

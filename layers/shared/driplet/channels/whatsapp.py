@@ -1,7 +1,5 @@
 """The WhatsApp Cloud API. Messages cannot be edited, so a reply goes out in a few chunks."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any

@@ -12,20 +12,13 @@ MAX_SENT_FILES, MAX_SENT_BYTES = 10, 50 * 10**6
 _MAX_NAME_CHARS = 200
 # A name goes into headers and onto the user's disk. The last range would reverse its ending.
 _UNFIT_FOR_A_NAME = re.compile(r'[\x00-\x1f\x7f/\\"\ud800-\udfff\u202a-\u202e\u2066-\u2069]')
-_NEWER_TYPES = {
-    ".docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
-    ".pptx": "application/vnd.openxmlformats-officedocument.presentationml.presentation",
-    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
-    ".md": "text/markdown",
-    ".m4a": "audio/mp4",
-    ".ogg": "audio/ogg",
-    ".webp": "image/webp",
-}
+# Python says audio/vnd.wave, which platforms and browsers do not know.
+_WAV = {".wav": "audio/wav"}
 
 
 def media_type_of(name: str) -> str:
     # Python's own table, so that a name has the same type on every machine.
-    known = mimetypes.MimeTypes().types_map[True] | _NEWER_TYPES
+    known = mimetypes.MimeTypes().types_map[True] | _WAV
     return known.get(name[name.rfind(".") :].lower(), "application/octet-stream")
 
 
@@ -70,7 +63,7 @@ class FileRef:
     file: File | None = field(default=None, compare=False)
 
     @classmethod
-    def to(cls, file: File) -> "FileRef":
+    def to(cls, file: File) -> FileRef:
         return cls(file.key, file.name, len(file.data), file)
 
 

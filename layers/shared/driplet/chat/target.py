@@ -1,7 +1,5 @@
 """What the engine needs from a place that text goes to."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter

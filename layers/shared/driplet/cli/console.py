@@ -96,7 +96,7 @@ def explained() -> Iterator[None]:
 
 
 @contextmanager
-def deployed(stack: str | None, region: str | None, profile: str | None) -> Iterator["Deployment"]:
+def deployed(stack: str | None, region: str | None, profile: str | None) -> Iterator[Deployment]:
     from driplet.cli.deployment import Deployment
 
     with explained():

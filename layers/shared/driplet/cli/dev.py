@@ -65,7 +65,7 @@ def dev(
         sys.exit(printable(f"Error: {error}"))
 
 
-async def _serve(stack: "Stack", send_key: str, poll: bool, remove_webhook: bool) -> None:
+async def _serve(stack: Stack, send_key: str, poll: bool, remove_webhook: bool) -> None:
     import httpx
 
     from driplet.local.polling import Poller
@@ -82,7 +82,7 @@ async def _serve(stack: "Stack", send_key: str, poll: bool, remove_webhook: bool
         await poller.run()
 
 
-def _summary(stack: "Stack", send_key: str, **more: str) -> str:
+def _summary(stack: Stack, send_key: str, **more: str) -> str:
     """`send_key` is empty if the user has set their own, which is not printed."""
     from driplet.channels.registry import PLATFORMS
     from driplet.local.server import bot_name

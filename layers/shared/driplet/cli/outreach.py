@@ -1,7 +1,5 @@
 """`driplet send`, `pause` and `resume`."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import secrets

@@ -1,7 +1,5 @@
 """`driplet failed` and `driplet forget`."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace

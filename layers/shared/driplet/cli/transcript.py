@@ -1,7 +1,5 @@
 """`driplet transcript`."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 from collections.abc import Iterator

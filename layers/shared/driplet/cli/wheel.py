@@ -23,7 +23,7 @@ class Wheel:
     files: Files
 
     @classmethod
-    def installed(cls) -> "Wheel":
+    def installed(cls) -> Wheel:
         files = {f"driplet/{name}": data for name, data in files_in(PACKAGE, "**/*").items()}
         root = project_root()  # In a checkout, the project is around the package, not in it.
         hatch = tomllib.loads((root / "pyproject.toml").read_text("utf-8"))["tool"]["hatch"]
@@ -36,7 +36,7 @@ class Wheel:
         return cls(package.version, files | {f"{about}/WHEEL": _KIND})
 
     @classmethod
-    def read(cls, path: Path) -> "Wheel":
+    def read(cls, path: Path) -> Wheel:
         with zipfile.ZipFile(path) as archive:
             names = (name for name in archive.namelist() if not name.endswith("/"))
             return cls(path.name.split("-")[1], {name: archive.read(name) for name in names})

@@ -47,7 +47,7 @@ class Composer:
         """What goes under the body: any notices, then the status."""
         return "\n\n".join(filter(None, [*self._notices, "\n".join(self._lines)]))
 
-    def emptied(self) -> "Composer":
+    def emptied(self) -> Composer:
         """A new one that reads text in the same way."""
         return Composer(markdown=self._markdown, monospace=self._monospace, too_long=self._too_long)
 

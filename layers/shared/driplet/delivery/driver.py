@@ -12,7 +12,7 @@ from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NoReturn, Protocol, TypeVar
+from typing import Any, NoReturn, Protocol
 
 from driplet.chat.errors import RateLimited, Refused, SendError, may_have_landed
 from driplet.chat.parts import Retraction, Shortfall, Status
@@ -29,7 +29,6 @@ from driplet.text import Document
 
 logger = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 # Text waits behind these calls, which are not worth much waiting.
 _SHORT_DEADLINES = {"typing": 2.0, "remove_buttons": 2.0, "ping": 10.0, "dismiss": 10.0}
@@ -103,7 +102,7 @@ class Driver:
             self._mail_announced = True
             self._loop.call_soon_threadsafe(self.read_mail)
 
-    async def ask(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    async def ask[T](self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """Run `work` on the driver's loop, after everything that was posted."""
 
         async def in_order() -> T:

@@ -48,4 +48,4 @@ def _native_buttons(reply: Reply, writer: Writer) -> Sequence[Button]:
     offer = writer.offer_id(reply.name)
     # With no store to look a short id up in, the author's program gets its own id back.
     ids = [short_id(offer, n) for n in range(len(labels))] if writer.durable else buttons
-    return tuple(map(Button, ids, labels))
+    return tuple(map(Button, ids, labels, strict=True))

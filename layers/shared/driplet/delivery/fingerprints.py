@@ -38,7 +38,7 @@ def digest(*facts: object) -> str:
 def as_text(facts: object) -> str:
     try:
         return json.dumps(facts, default=_stand_in, skipkeys=True)
-    except (ValueError, RuntimeError):  # It holds itself, or another thread is changing it.
+    except ValueError, RuntimeError:  # It holds itself, or another thread is changing it.
         return type(facts).__qualname__
 
 

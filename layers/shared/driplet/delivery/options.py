@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
-from typing import Any, Concatenate, Literal, ParamSpec, Self, TypeVar, cast
+from typing import Any, Concatenate, Literal, Self, cast
 
 from driplet.chat.buttons import check_buttons
 from driplet.chat.file import File, FileRef, check_files
@@ -131,10 +131,6 @@ def resolve_strategy(
 
 
 # The rest lets a function take `**keywords` and still be checked against the one declaration above.
-P = ParamSpec("P")
-First = TypeVar("First")
-Second = TypeVar("Second")
-R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -144,14 +140,14 @@ class OptionsOrKeywords(StreamOptions):
     options: StreamOptions | None = None
 
 
-def then_takes(
+def then_takes[First, **P, R](
     signature: Callable[P, object],
 ) -> Callable[[Callable[Concatenate[First, ...], R]], Callable[Concatenate[First, P], R]]:
     """After its first argument, the function takes the arguments of `signature`."""
     return lambda function: cast(Any, function)
 
 
-def after_two_takes(
+def after_two_takes[First, Second, **P, R](
     signature: Callable[P, object],
 ) -> Callable[
     [Callable[Concatenate[First, Second, ...], R]], Callable[Concatenate[First, Second, P], R]

@@ -2,12 +2,10 @@
 
 import asyncio
 from collections.abc import Coroutine
-from typing import Any, NoReturn, TypeVar
-
-T = TypeVar("T")
+from typing import Any, NoReturn
 
 
-async def first_of(*runs: Coroutine[Any, Any, T] | Coroutine[Any, Any, NoReturn]) -> T:
+async def first_of[T](*runs: Coroutine[Any, Any, T] | Coroutine[Any, Any, NoReturn]) -> T:
     """The outcome of the one that ends first. The others are cancelled, and waited for."""
     tasks: list[asyncio.Task[Any]] = [asyncio.create_task(run) for run in runs]
     try:

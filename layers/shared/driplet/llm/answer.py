@@ -122,7 +122,7 @@ def _objects(text: str) -> list[str]:
     while rest.startswith("{"):
         try:
             value, end = json.JSONDecoder().raw_decode(rest)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             break
         found.append(json.dumps(value, ensure_ascii=False))
         rest = rest[end:].lstrip()

@@ -102,5 +102,5 @@ Event = Text | Retract | ToolCall | End
 
 
 class Model(Protocol):
-    def stream(self, request: Request) -> AsyncGenerator[Event, None]:
+    def stream(self, request: Request) -> AsyncGenerator[Event]:
         """Yield the answer or raise `AIError`. Closing the generator closes the request."""

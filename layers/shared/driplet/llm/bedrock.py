@@ -99,7 +99,7 @@ class Wire(WireFormat):
             raise Failure(f"boto3 raised {type(error).__name__}", words=str(error)) from None
         raise AssertionError("boto3 sent the request itself")
 
-    async def frames(self, body: AsyncIterator[bytes]) -> AsyncGenerator[Json, None]:
+    async def frames(self, body: AsyncIterator[bytes]) -> AsyncGenerator[Json]:
         buffer = EventStreamBuffer()
         async for chunk in body:
             buffer.add_data(chunk)

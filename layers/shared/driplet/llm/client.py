@@ -57,7 +57,7 @@ class Client:
         cap = [f"more than {lessons.highest_cap} tokens"] if lessons.highest_cap else []
         return sorted(lessons.refuted) + cap
 
-    async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
+    async def stream(self, request: Request) -> AsyncGenerator[Event]:
         model = request.model or self._model
         lessons = self._lessons[model]
         plan, retries = (
@@ -155,7 +155,7 @@ class _Retries:
 
 async def _texts(
     reader: ResponseReader, watch: AnswerWatch, timeout: float
-) -> AsyncGenerator[Text, None]:
+) -> AsyncGenerator[Text]:
     try:
         while text := await reader.next_text(timeout):
             if text := watch.feed(text):

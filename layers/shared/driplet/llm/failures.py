@@ -88,7 +88,7 @@ class Failure(Exception):
 def http_failure(response: httpx.Response, body: bytes) -> Failure:
     try:
         error = json.loads(body)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         error = body.decode(errors="replace")
     aws_type = response.headers.get("x-amzn-errortype", "").partition(":")[0]
     wait = _retry_after(response.headers)

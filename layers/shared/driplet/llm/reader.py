@@ -41,7 +41,7 @@ class ResponseReader:
         """The next piece of text, or "" at the end. The caller's own time is not on the clock."""
         try:
             return await self._read(timeout)
-        except (TimeoutError, Failure):
+        except TimeoutError, Failure:
             # After the end reason, only the token counts can be lost.
             if self.answer.reason:
                 return ""

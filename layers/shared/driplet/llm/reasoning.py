@@ -10,8 +10,8 @@ from driplet.sources.think_tags import ThinkFilter
 
 
 async def hide_reasoning(
-    events: AsyncGenerator[Event, None], tags: Iterable[str] = DEFAULT_THINK_TAGS
-) -> AsyncGenerator[Event, None]:
+    events: AsyncGenerator[Event], tags: Iterable[str] = DEFAULT_THINK_TAGS
+) -> AsyncGenerator[Event]:
     """Drop leading blocks such as `<think>…</think>` or `<ns:think>…</ns:think>`.
 
     `tags` are bare names, in any letter case. If only the closing tag comes, the text before it

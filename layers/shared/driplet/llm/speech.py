@@ -69,7 +69,7 @@ def _text_in(answer: httpx.Response) -> str:
         raise AIError(f"transcription was refused (HTTP {answer.status_code}): check {check}")
     try:
         return str.strip(answer.json()["text"])
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         raise AIError("the transcription server's answer has no text: check STT_BASE_URL") from None
 
 

@@ -191,7 +191,7 @@ def arguments_of(call: ToolCall) -> dict[str, Any]:
     try:
         arguments = json.loads(call.arguments)
         json.dumps(arguments, allow_nan=False)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return {}
     return arguments if isinstance(arguments, dict) else {}
 

@@ -25,7 +25,7 @@ class WireFormat(Protocol):
 
     async def encode(self, plan: RequestPlan) -> httpx.Request: ...
 
-    def frames(self, body: AsyncIterator[bytes]) -> AsyncGenerator[Json, None]: ...
+    def frames(self, body: AsyncIterator[bytes]) -> AsyncGenerator[Json]: ...
 
     def read(self, frame: Json, answer: Answer) -> str | None:
         """Update `answer` and return any new text. None means that the model made no progress."""
@@ -35,7 +35,7 @@ class WireFormat(Protocol):
         return f"{self.name} {plan.model}"
 
 
-async def sse_frames(body: AsyncIterator[bytes]) -> AsyncGenerator[Json, None]:
+async def sse_frames(body: AsyncIterator[bytes]) -> AsyncGenerator[Json]:
     # SSE is UTF-8 whatever the server's own header says.
     headers = {"content-type": "text/event-stream; charset=utf-8-sig"}
     async for event in EventSource(httpx.Response(200, headers=headers, content=body)).aiter_sse():

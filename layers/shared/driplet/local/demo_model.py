@@ -103,7 +103,7 @@ class DemoModel:
             if not (isinstance(api, Converse) or body["stream"] is True):
                 raise ValueError
             prompt = api.read(body, dict(request.headers))
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except ValueError, LookupError, TypeError, AttributeError:
             raise Refusal("The demo model takes a user's message, and only streams.") from None
         if prompt.has_images and not self.takes_images:
             raise api.no_images()
@@ -121,7 +121,7 @@ class DemoModel:
                 api.writer(record.body, outcome), self._pieces(record, outcome)
             ):
                 yield frame
-        except (asyncio.CancelledError, GeneratorExit):
+        except asyncio.CancelledError, GeneratorExit:
             record.disconnected = self.clock()
             raise
 

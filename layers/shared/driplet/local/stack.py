@@ -54,7 +54,7 @@ class Stack:
         aws_port: int = 0,
         latency: float = 0.0,
         model: DemoModel | None = None,
-        front: "Callable[[Stack, ASGIApp], ASGIApp]" = lambda stack, app: app,
+        front: Callable[[Stack, ASGIApp], ASGIApp] = lambda stack, app: app,
     ) -> None:
         self.project = project_root()
         self.model = model or DemoModel()

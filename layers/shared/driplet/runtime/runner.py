@@ -129,7 +129,7 @@ class Runner:
                 return 1
             try:
                 wait = await self.answer_next()
-            except (StoreUnavailable, SettingError, NewerFormat):
+            except StoreUnavailable, SettingError, NewerFormat:
                 raise  # Mending the deployment mends these, and then nothing is lost.
             except Exception as error:
                 if not self._give_up:

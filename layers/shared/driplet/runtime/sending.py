@@ -99,7 +99,7 @@ async def answer_send(services: Services, request: Request) -> Response:
 def _parsed(body: bytes) -> Any:
     try:
         return json.loads(body)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise ValueError("the body is not JSON, or is nested too deeply") from None
 
 

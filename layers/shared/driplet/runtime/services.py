@@ -1,7 +1,5 @@
 """What a function instance keeps between invocations: settings, clients and connections."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import logging

@@ -90,7 +90,7 @@ async def _answer(services: Services, name: str, request: Request) -> Response:
         return PlainTextResponse(challenge, headers={"x-content-type-options": "nosniff"})
     try:
         payload = payload_of(body)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return refusal(400, "the body is not JSON, or is nested too deeply")
     intake = await channel.parse(payload)
     events = [event for event in intake.events if _is_welcome(services, event)]

@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from driplet.delivery.budget import StoreUnavailable
 from driplet.store.inbox import (
@@ -42,8 +42,6 @@ _LEAST_LISTED = 20
 _HOLDER = "holder, fence, held_until"
 _TURN = "turn, journal_tail, journal_pages, journal_length"
 
-T = TypeVar("T")
-
 
 @dataclass(frozen=True)
 class Busy:
@@ -67,7 +65,7 @@ class Busy:
 
 async def acquire(
     table: Table, conversation: str, holder: str, *, even_if_held: bool = True
-) -> "Lease | Busy":
+) -> Lease | Busy:
     """`holder` names an execution. It runs one task at a time, so it may replace its own lease.
 
     With `even_if_held`, another holder's lease is taken too, once it has run out.
@@ -118,7 +116,7 @@ class Lease:
         if not self.is_surely_held:
             await self._write({})
 
-    async def insist(self, operation: Callable[[], Awaitable[T]]) -> T:
+    async def insist[T](self, operation: Callable[[], Awaitable[T]]) -> T:
         """Outlast an outage, for as long as this worker holds the lease."""
 
         async def while_held() -> T:
@@ -210,7 +208,7 @@ class Lease:
         items = self._table.query(self.conversation, BACKLOG, f"{BACKLOG}~", page_size=most)
         return [item for _ in range(most) if (item := await anext(items, None))]
 
-    async def _insist_fenced(self, operation: Callable[[], Awaitable[T]]) -> T:
+    async def _insist_fenced[T](self, operation: Callable[[], Awaitable[T]]) -> T:
         async def within_grace() -> T:
             if self._table.clock() >= self._held_until + _FENCED_GRACE:
                 raise LeaseLost("the lease ran out")
@@ -263,7 +261,7 @@ class Lease:
             raise LeaseLost("another worker took the lease") from None
 
 
-async def _outlast_outage(operation: Callable[[], Awaitable[T]]) -> T:
+async def _outlast_outage[T](operation: Callable[[], Awaitable[T]]) -> T:
     delay = 0.05
     while True:
         try:

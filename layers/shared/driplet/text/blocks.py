@@ -3,8 +3,6 @@
 A line waits until its start shows what it is, and the rest of it then flows straight through.
 """
 
-from __future__ import annotations
-
 import re
 from copy import copy
 

@@ -1,7 +1,5 @@
 """Collects the parser's output. It only ever appends, so all that it holds is final."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterable
 from copy import copy

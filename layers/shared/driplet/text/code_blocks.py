@@ -1,7 +1,5 @@
 """Code blocks: fenced, indented, or begun by a fence at the end of a line of prose."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The text that a reader sees, and the spans that style it."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable

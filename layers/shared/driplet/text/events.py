@@ -1,7 +1,5 @@
 """What the readers produce and the Builder consumes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from enum import Enum
 from typing import NamedTuple

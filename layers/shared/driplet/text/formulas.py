@@ -1,7 +1,5 @@
 """Where a formula stands among prices and shell variables, and how it is shown."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ Every decision looks a bounded distance ahead, and waits until that text has com
 does not depend on fragment edges, nothing is read twice, and little is ever undecided.
 """
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from copy import copy

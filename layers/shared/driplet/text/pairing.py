@@ -1,7 +1,5 @@
 """Pairs opening markers with closing ones, and holds back all that follows an open one."""
 
-from __future__ import annotations
-
 from copy import copy
 from typing import NamedTuple
 

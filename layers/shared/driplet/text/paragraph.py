@@ -1,7 +1,5 @@
 """A paragraph or a heading. A short one waits, as a line of `=` or `-` may make it a heading."""
 
-from __future__ import annotations
-
 from copy import copy
 
 import regex

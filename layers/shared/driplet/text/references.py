@@ -4,8 +4,6 @@ Either may come first, so each holds back a bounded stretch of text while it wai
 One that waits in vain is shown, so that the reader can still follow the link.
 """
 
-from __future__ import annotations
-
 from collections import ChainMap, deque
 from collections.abc import Sequence
 from copy import copy

@@ -1,7 +1,5 @@
 """A place in text that grows, from which a reader looks a bounded distance each way."""
 
-from __future__ import annotations
-
 import re
 
 import regex

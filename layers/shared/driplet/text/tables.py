@@ -1,7 +1,5 @@
 """Tables for a phone: an aligned grid if it is narrow, else one `heading: value` record a row."""
 
-from __future__ import annotations
-
 import re
 from itertools import zip_longest
 from typing import NamedTuple

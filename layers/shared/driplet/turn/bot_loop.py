@@ -12,11 +12,10 @@ import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 logger = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 # The chat's other calls wait for a hook.
 HOOK_SECONDS = 10.0
@@ -27,7 +26,7 @@ _LOOK_SECONDS = 0.5
 _THREADS = 64
 
 
-class _Run(Generic[T]):
+class _Run[T]:
     """A coroutine on some loop, as seen from another."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> None:
@@ -49,7 +48,7 @@ class _Run(Generic[T]):
         self.task = self.loop.create_task(work)
         self.task.add_done_callback(self._announce)
 
-    def _announce(self, task: "asyncio.Task[T]") -> None:
+    def _announce(self, task: asyncio.Task[T]) -> None:
         _ = task.cancelled() or task.exception()  # Nobody may be left to ask for it.
         self._ended.set_result(None)
 
@@ -67,7 +66,7 @@ class BotLoop:
     def thread(self) -> threading.Thread | None:
         return self._thread
 
-    def call_outside_loop(self, function: Callable[[], T]) -> T:
+    def call_outside_loop[T](self, function: Callable[[], T]) -> T:
         """On the bot's thread, where an import may open SQLite or call `asyncio.run`."""
         if self._loop is None:
             return function()
@@ -83,7 +82,7 @@ class BotLoop:
         self._loop.call_soon_threadsafe(self._loop.stop)
         return outcome.result()
 
-    async def run_handler(self, work: Coroutine[Any, Any, T]) -> T:
+    async def run_handler[T](self, work: Coroutine[Any, Any, T]) -> T:
         """Cancelling this ends it, whatever the work is doing."""
         run = _Run(self._loop or asyncio.get_running_loop(), work)
         self._handlers += 1

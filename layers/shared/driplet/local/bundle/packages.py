@@ -29,7 +29,7 @@ class Target:
     platform: str | None = None
 
     @classmethod
-    def of_template(cls, root: Path) -> "Target":
+    def of_template(cls, root: Path) -> Target:
         text = (root / "template.yaml").read_text("utf-8")
         python = re.search(r"(?m)^ +Runtime: \W*python(3\.\d+)", text)
         architecture = re.search(r"(?m)^ +Architectures:\W*(arm64|x86_64)", text)

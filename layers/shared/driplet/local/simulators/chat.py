@@ -1,7 +1,5 @@
 """The user's side of a conversation: what they do and see, and the calls that reach it."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from abc import ABC, abstractmethod

@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar, get_args
+from typing import Any, ClassVar, get_args
 
 from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, Request
@@ -35,7 +35,6 @@ from .schedule import Schedule
 from .uploads import Uploads
 from .wire import DroppedResponse
 
-T = TypeVar("T")
 Handler = Callable[[Request, Call], Awaitable[Any]]
 OnReport = Callable[[Chat, Webhook], object]
 
@@ -272,7 +271,7 @@ class Simulator(ABC):
             self.admit(call, chat, kind)
         return message
 
-    def meter(self, scope: Hashable, shape: type[T], count: int, seconds: float) -> T:
+    def meter[T](self, scope: Hashable, shape: type[T], count: int, seconds: float) -> T:
         key = (scope, shape, count, seconds)
         if key not in self._meters:
             self._meters[key] = shape(count, seconds)  # type: ignore[call-arg]
@@ -285,7 +284,7 @@ class Simulator(ABC):
         for meter in meters:
             meter.take(call.time)
 
-    def need(self, payload: Json, name: str, kind: type[T], default: T | None = None) -> T:
+    def need[T](self, payload: Json, name: str, kind: type[T], default: T | None = None) -> T:
         value = payload.get(name)
         value = default if value is None else value
         if not isinstance(value, kind):

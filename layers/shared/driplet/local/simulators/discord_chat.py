@@ -1,7 +1,5 @@
 """A Discord user: the interactions that their commands and clicks cause."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import math

@@ -1,7 +1,5 @@
 """Messenger and Instagram, which share one Send API."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from typing import ClassVar, cast

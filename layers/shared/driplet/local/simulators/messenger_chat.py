@@ -1,7 +1,5 @@
 """A user of Messenger or Instagram, and the staff who answer from its inbox."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Protocol

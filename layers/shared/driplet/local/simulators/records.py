@@ -1,7 +1,5 @@
 """What a simulator hands out: webhooks and messages."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal

@@ -1,7 +1,5 @@
 """Slack's Events API, and the Web API methods that reading a message and replying need."""
 
-from __future__ import annotations
-
 import hashlib
 import hmac
 import math

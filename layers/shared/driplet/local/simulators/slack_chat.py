@@ -1,7 +1,5 @@
 """A Slack conversation from the user's side, and the events that it sends."""
 
-from __future__ import annotations
-
 import html
 import json
 import math

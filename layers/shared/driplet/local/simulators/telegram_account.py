@@ -1,7 +1,5 @@
 """The Telegram methods that concern the bot itself: webhook, polling, commands and files."""
 
-from __future__ import annotations
-
 import asyncio
 import re
 from typing import Any
@@ -24,6 +22,20 @@ _WEBHOOK_ACTIVE = (
     "Conflict: can't use getUpdates method while webhook is active;"
     " use deleteWebhook to delete the webhook first"
 )
+# What getMe always reports, as for a new bot.
+_ABILITIES = {
+    "can_join_groups": True,
+    "supports_guest_queries": False,
+    "supports_inline_queries": False,
+    "needs_inline_query_location": False,
+    "can_connect_to_business": False,
+    "has_main_web_app": False,
+    "has_topics_enabled": False,
+    "allows_users_to_create_topics": False,
+    "has_topic_sidebar": False,
+    "can_manage_bots": False,
+    "supports_join_request_queries": False,
+}
 
 
 class TelegramAccount:
@@ -46,7 +58,7 @@ class TelegramAccount:
     def administer(self, call: Call) -> Any:
         match call.method.lower():
             case "getme":
-                return BOT | {"can_read_all_group_messages": not self.privacy_mode}
+                return BOT | _ABILITIES | {"can_read_all_group_messages": not self.privacy_mode}
             case "getfile":
                 if not (file := self.files.get(self._sim.need(call.payload, "file_id", str))):
                     raise bad_request("invalid file_id")

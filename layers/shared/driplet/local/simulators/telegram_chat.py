@@ -1,7 +1,5 @@
 """A Telegram user: the updates that their actions cause."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import re

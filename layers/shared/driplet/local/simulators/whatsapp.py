@@ -1,7 +1,5 @@
 """The WhatsApp Cloud API."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 from dataclasses import dataclass, replace

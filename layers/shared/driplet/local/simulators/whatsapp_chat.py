@@ -1,7 +1,5 @@
 """A WhatsApp user, and the staff who have the same number in the Business app."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol

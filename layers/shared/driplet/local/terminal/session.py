@@ -28,7 +28,7 @@ _IDLE_SECONDS = 0.5
 @contextmanager
 def open_session(
     url: str, view: str, console: Console, errors: Console | None = None
-) -> Iterator["Session"]:
+) -> Iterator[Session]:
     """`errors` gets what went wrong in the bot."""
     if console.is_terminal:
         console.print(Text(f"{VIEWS[view].title}: {VIEWS[view].manner}", "dim"))

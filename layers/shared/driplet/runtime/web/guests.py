@@ -4,7 +4,7 @@ import hmac
 import json
 import secrets
 import time
-from ipaddress import ip_address, ip_network
+from ipaddress import IPv4Address, ip_address, ip_network
 
 import jwt
 from fastapi import HTTPException, Request
@@ -54,9 +54,9 @@ def _network_of(request: Request) -> str:
     try:
         context = json.loads(request.headers["x-amzn-request-context"])
         address = ip_address(context["http"]["sourceIp"])
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         return "unknown"  # As under `driplet dev`. All such callers share one count.
-    if address.version == 4:
+    if isinstance(address, IPv4Address):
         return str(address)
     return str(address.ipv4_mapped or ip_network((address, _IPV6_PREFIX), strict=False))
 

@@ -55,7 +55,7 @@ class WebReply:
         )
         self._deadline = services.clock() + REPLY_SECONDS
 
-    async def start(self, slot: Slot) -> "asyncio.Task[None]":
+    async def start(self, slot: Slot) -> asyncio.Task[None]:
         """Store the message. The task that answers it does not depend on any reader."""
         is_new, entry = await self._broadcast.begin(), None
         if self._message.command == "stop":
@@ -70,7 +70,7 @@ class WebReply:
         is_ours = is_new or bool(entry and await self._broadcast.take_over())
         return asyncio.create_task(self._run(entry) if is_ours else self._only_follow(entry))
 
-    async def resume(self, entry: str) -> "asyncio.Task[None]":
+    async def resume(self, entry: str) -> asyncio.Task[None]:
         """Answer a stored message that another instance has left."""
         is_ours = await self._broadcast.take_over()
         return asyncio.create_task(self._run(entry) if is_ours else self._only_follow(None))
@@ -134,7 +134,7 @@ class WebReply:
                     if self._is_behind_others or self._is_answered:
                         return
                 await asyncio.sleep(wait)
-        except (Exception, LeaseLost):
+        except Exception, LeaseLost:
             logger.exception("This instance has stopped answering")
 
     async def _take_turn(self, lease: Lease, entry: str) -> float:

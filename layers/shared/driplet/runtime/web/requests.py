@@ -33,7 +33,7 @@ async def read_posted(request: Request) -> Posted:
         raise too_long
     try:
         fields = json.loads(body)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise HTTPException(400, "the body is not JSON") from None
     fields = fields if isinstance(fields, dict) else {}
     button = _matching(

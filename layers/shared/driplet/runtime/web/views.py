@@ -34,7 +34,9 @@ class View:
         before, after = self._drawn, list[Step]()
         for part, sketch in zip(parts, self._sketches, strict=False):
             after += drawing(self._name, part, sketch)
-        keep = next(compress(count(), map(ne, before, after)), min(len(before), len(after)))
+        keep = next(
+            compress(count(), map(ne, before, after, strict=False)), min(len(before), len(after))
+        )
         self._drawn = after
         return {"keep": keep, "add": after[keep:]}
 
