@@ -66,6 +66,8 @@ local_PACKAGES = -e '.[local]'
 test_PACKAGES = -e '.[local,test]'
 TEST_OPTIONS = -n auto --dist worksteal
 AXE := .venv/node_modules/axe-core
+# Containers often set it, and each process that a test starts would then compile every SDK again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: test-slow test-frameworks test-deploy lint chaos bench
 

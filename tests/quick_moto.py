@@ -22,6 +22,11 @@ from moto.dynamodb.parsing.ast_nodes import (
     UpdateExpressionFunction,
 )
 from moto.dynamodb.parsing.expressions import UpdateExpressionParser
+from moto.dynamodb.parsing.validators import (
+    ActionCountValidator,
+    OverlappingPathsValidator,
+    Validator,
+)
 from moto.dynamodb.responses import DynamoHandler
 
 from driplet.local.aws import REGION, objection
@@ -92,6 +97,7 @@ def _parsed_update(expression, parse=UpdateExpressionParser.make):
     tree = parse(expression)
     found = cache(lambda kinds: _find_clauses(tree, kinds))
     tree.find_clauses = lambda kinds: found(tuple(kinds))
+    tree.passed_with = set()
     return tree
 
 
@@ -107,17 +113,25 @@ def _copy_tree(node, memo=None, parent=None):
     return copy
 
 
+@cache
+def _with_subclasses(*kinds):
+    return set(kinds).union(*(_with_subclasses(*kind.__subclasses__()) for kind in kinds))
+
+
 def _traverse(traverser, root):
     """moto's own walk, which asks for the kinds of node again at each node."""
-    kinds = traverser.nodes_to_be_processed()
+    wanted = _with_subclasses(*traverser.nodes_to_be_processed())
+    nodes, prepare = _with_subclasses(Node), traverser.pre_processing_of_child
+    prepares = prepare.__func__ is not DepthFirstTraverser.pre_processing_of_child
 
     def visit(node, place):
         parent = node.parent
         for number, child in enumerate(node.children or ()):
-            traverser.pre_processing_of_child(node, number)
-            if _is(type(child), Node):
+            if prepares:
+                prepare(node, number)
+            if type(child) in nodes:
                 visit(child, number)
-        if _is(type(node), kinds):
+        if type(node) in wanted:
             node = traverser.process(node)
             node.parent = parent
             if parent:
@@ -125,6 +139,17 @@ def _traverse(traverser, root):
         return node
 
     return visit(root, -1)
+
+
+def _validate(validator, validate=Validator.validate):
+    """Two of moto's checks read only the expression and its names, so one pass is enough."""
+    passed_with = validator.node_to_validate.passed_with
+    if (names := str(validator.expression_attribute_names)) in passed_with:
+        settled = ActionCountValidator | OverlappingPathsValidator
+        validator.processors = [p for p in validator.processors if not isinstance(p, settled)]
+    tree = validate(validator)
+    passed_with.add(names)
+    return tree
 
 
 ConditionExpressionParser._lex_condition_expression = lambda parser: deque(
@@ -135,4 +160,5 @@ ConditionExpressionParser.parse = _parse_once
 Node.find_clauses = _find_clauses
 Node.__deepcopy__ = _copy_tree
 DepthFirstTraverser.traverse = _traverse
+Validator.validate = _validate
 moto.core.responses.method_names_from_class = cache(moto.core.responses.method_names_from_class)

@@ -13,6 +13,7 @@ from tests.deploy.template import ROOT
 from tests.local.held import eventually
 
 
+@pytest.mark.slow
 def test_new_events_are_answered_each_time_they_are_made(owner, stack, monkeypatch):
     monkeypatch.setattr(aws, "LOCAL_NAME", stack.aws.name)
     for _ in range(2):

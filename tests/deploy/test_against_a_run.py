@@ -213,6 +213,7 @@ def run(tmp_path_factory):
 
 
 # One test, so that parallel workers do not each repeat the run.
+@pytest.mark.slow
 def test_the_template_matches_what_the_functions_do(run, subtests):
     for check in (policies, metrics, queries, privacy):
         with subtests.test(check.__name__):

@@ -18,6 +18,7 @@ def seeded_jitter():
     random.seed(1)
 
 
+@pytest.mark.slow
 async def test_every_reply_is_whole_and_once_or_its_loss_is_recorded(monkeypatch):
     verdict = await chaos(Plan(1, GROUPS, intensity=2), monkeypatch.setattr, 8, turns=4)
     assert [(history.name, *finding) for history, finding in verdict.violations] == []

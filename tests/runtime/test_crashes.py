@@ -36,6 +36,7 @@ def has_effect(kind, detail):
 
 
 @pytest.mark.parametrize("channel", ["telegram", "group", "whatsapp"])
+@pytest.mark.slow
 async def test_a_crash_before_or_after_any_write_or_call_loses_nothing(channel):
     text = words(30)
     bot = Bot()

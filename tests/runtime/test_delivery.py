@@ -197,6 +197,7 @@ async def test_one_round_trip_to_the_store_precedes_the_first_and_the_last_call(
         assert call.time - token == pytest.approx(world.store_latency, abs=0.001)
 
 
+@pytest.mark.slow
 async def test_no_item_nears_400_kb_even_for_the_longest_reply_that_will_not_compress():
     random = Random(1)
     text = "".join(chr(random.randrange(0x20000, 0x2A000)) for _ in range(MAX_REPLY_CHARS))

@@ -83,6 +83,7 @@ async def test_a_full_inbox_whose_executions_have_ended_gets_moving_again(monkey
     assert " ".join(runs).split() == [*(f"m{number}" for number in range(most)), "last"]
 
 
+@pytest.mark.slow
 async def test_in_a_three_day_outage_every_message_gets_a_record(monkeypatch):
     monkeypatch.setattr("driplet.turn.run.OUTBOX_LIFETIME", 900.0)
     world, _ = counting()
