@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import os
 import sys
 import time
 from argparse import Namespace
@@ -9,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple
 from functools import partial
-from itertools import product
+from itertools import batched, product
 from statistics import quantiles
 
 from benchmarks.chart import draw
@@ -23,13 +24,15 @@ from benchmarks.scenarios import RICH, SCENARIOS, Ask, combined, play
 from driplet.local.simulators import Simulator
 
 US = ("Driplet", DEFAULTS)
-# The scenarios of a lane run in turn, and the lanes at the same time. More would fill two cores.
+# The scenarios of a lane run in turn, and every entrant plays a lane at the same time.
 _LANES = [
     ("long", "short", "group"),
     ("pause10", "longgroup"),
     ("topics", "longtopics"),
     ("norich",),
 ]
+# With less, tokens come late and the race measures the machine.
+_CORES_PER_LANE = 2
 _STAGGER = 0.5
 _MOST_AT_ONCE = 7
 # A longer reply can fill its socket while a library waits, which is no fault of the machine's.
@@ -68,10 +71,12 @@ async def race(options: Namespace, report: Report) -> None:
                     outcomes = await play(scenario, seed, sim, rig.script, ask)
                     played[scenario.name, entrant] += outcomes
 
-        print("Racing, for about 90 s a seed", file=sys.stderr)
+        print("Racing, for about four minutes a seed on two cores", file=sys.stderr)
         started, cpu = time.monotonic(), time.process_time()
-        runs = enumerate(product(_LANES, usual))
-        await asyncio.gather(*(run(*pair, place) for place, pair in runs))
+        at_once = max(1, (os.process_cpu_count() or 1) // _CORES_PER_LANE)
+        for lanes in batched(_LANES, at_once, strict=False):
+            runs = enumerate(product(lanes, usual))
+            await asyncio.gather(*(run(*pair, place) for place, pair in runs))
         busy = (time.process_time() - cpu) / (time.monotonic() - started)
     results = {
         name: {who: combined(played[name, who]) for who in usual if played[name, who]}

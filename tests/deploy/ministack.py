@@ -39,7 +39,10 @@ class MiniStack:
         built = project / emulator.BUILD
         (built / "ministack.json").write_text(json.dumps(self._adapted(read_template(built))))
         files = f"-t {emulator.BUILD}/ministack.json --config-file '{project}/samconfig.toml'"
-        arguments = f"ARGS={files} --no-progressbar {' '.join(options)}"
+        # The bucket that SAM would make refuses plain HTTP, which MiniStack speaks.
+        self.client("s3").create_bucket(Bucket="builds")
+        bucket = "--no-resolve-s3 --s3-bucket builds"
+        arguments = f"ARGS={files} {bucket} --no-progressbar {' '.join(options)}"
         command = ("make", "deploy", f"CONFIG_ENV={config_env}", arguments)
         given = environ() | self.environ | {"SAM_CLI_POLL_DELAY": "0.5"}
         return run(*command, cwd=project, env=given, fails=fails)

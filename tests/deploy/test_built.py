@@ -127,7 +127,7 @@ def test_a_build_has_one_version_of_each_package_as_lambda_needs_it(tmp_path):
     wanted, script = tmp_path / "functions/requirements.txt", tmp_path / "functions/chat.sh"
     script.write_bytes(script.read_bytes().replace(b"\n", b"\r\n"))
     # A Python that is not Lambda's, which must not decide the markers.
-    lambdas, template = "3.15" if sys.version_info < (3, 15) else "3.14", tmp_path / "template.yaml"
+    lambdas, template = "3.13", tmp_path / "template.yaml"
     template.write_text(template.read_text().replace("python3.14", f"python{lambdas}"))
     build = ("make", "build", f"BUILD_PYTHON={sys.executable}")
     only_there = f'python_version == "{lambdas}" and platform_machine == "aarch64"'

@@ -186,9 +186,10 @@ def test_a_file_goes_with_its_caption(page, stack):
     expect(replies(page, "telegram")).to_contain_text("Bells")
 
 
-def test_an_edit_reloads_the_bot_and_a_mistake_shows_in_the_page(page, stack):
+def test_an_edit_reloads_the_bot_and_a_mistake_shows_in_the_page(page, stack, request):
     app = Path(stack.settings["DRIPLET_APP"])
     source = app.read_text()
+    request.addfinalizer(lambda: app.write_text(source))  # The next browser has the same server.
     ask_all(page, stack, "ping", "telegram")
     expect(page.locator(".bot:not(.draft) .text")).to_have_text("ping")
     app.write_text(f"{source}\nbot.oops()\n")
