@@ -127,10 +127,8 @@ def test_a_build_has_one_version_of_each_package_as_lambda_needs_it(tmp_path):
     wanted, script = tmp_path / "functions/requirements.txt", tmp_path / "functions/chat.sh"
     script.write_bytes(script.read_bytes().replace(b"\n", b"\r\n"))
     # A Python that is not Lambda's, which must not decide the markers.
-    lambdas, template = "3.13", tmp_path / "template.yaml"
-    template.write_text(template.read_text().replace("python3.14", f"python{lambdas}"))
-    build = ("make", "build", f"BUILD_PYTHON={sys.executable}")
-    only_there = f'python_version == "{lambdas}" and platform_machine == "aarch64"'
+    build = ("make", "build", "BUILD_PYTHON=python3.15")
+    only_there = 'python_version == "3.14" and platform_machine == "aarch64"'
     wanted.write_text(f"httpx<0.29\r\ntomli-w; {only_there}\r\n", "utf-8-sig")
     run(*build, cwd=tmp_path, umask=0o077)
 
