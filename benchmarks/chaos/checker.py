@@ -248,7 +248,7 @@ def _out_of_order(history: History) -> Iterator[Finding]:
 
 
 def _left_over(history: History) -> Iterator[Finding]:
-    for message in history.shown:
+    for message in (each for each in history.shown if not each.is_locked):
         # A button cannot be taken off a message whose id the bot never learned.
         has_stop_button = message.has_stop_button and not _in_doubt(history, message)
         if CURSOR in message.text or has_stop_button or message.has_used_buttons:

@@ -28,6 +28,7 @@ from driplet.local.simulators.faults import AmbiguousError, PermanentRefusal
 
 # A report that takes longer than this may be given up on.
 _REPORT_SECONDS = 10.0
+_FOR_GOOD = (PermanentRefusal, PaymentProblem, ExpiredToken)
 _REPORTING_PLATFORMS = ("whatsapp", "messenger")
 
 
@@ -89,6 +90,8 @@ def _read_chat(user: ChatUser) -> None:
         in_time = user.reported_at.get(message.id, math.inf) < call.time + _REPORT_SECONDS
         shown = Shown(words_of(message), call.time - held, call.time + slow, _outcome_unknown(call))
         shown.reported = in_time and chat.sim.name in _REPORTING_PLATFORMS
+        faults = (c.fault for c in chat.calls if c.message_id == message.id)
+        shown.is_locked = any(isinstance(fault, _FOR_GOOD) for fault in faults)
         shown.has_stop_button = message.stop_data is not None
         writes = [c for c in chat.calls if c.message_id == message.id and c.took_effect]
         shown.has_used_buttons = _put_buttons_back(writes)
@@ -119,7 +122,7 @@ def _read_calls(asked: Asked, calls: list[Call]) -> None:
     # A platform that is down excuses only the send that found it so.
     asked.sends_of_unknown_outcome = len(unknown) - max(unknown.count(PLATFORM_DOWN) - 1, 0)
     for call in calls:
-        if isinstance(call.fault, PermanentRefusal | PaymentProblem | ExpiredToken):
+        if isinstance(call.fault, _FOR_GOOD):
             asked.refused_by = "user" if isinstance(call.fault, Blocked) else "platform"
 
 

@@ -30,6 +30,8 @@ class Shown:
     has_stop_button: bool = False
     # The bot removed them after a tap, and then showed them again.
     has_used_buttons: bool = False
+    # The bot tried to change it, and was refused for good.
+    is_locked: bool = False
 
 
 @dataclass

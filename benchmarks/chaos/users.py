@@ -24,6 +24,8 @@ from driplet.local.simulators import Chat, Simulator, Webhook
 
 _PATIENCE = 20.0
 _GLANCE_SECONDS = 0.25
+# From accepting a connection to the simulator's handler. Only a busy machine makes them long.
+_LOOP_PASSES_OF_A_CALL = 12
 SEND_KEY = "the-key-that-only-the-chaos-run-knows"
 
 
@@ -163,6 +165,9 @@ class User(ABC):
         start = product.clock()
         if self.plan.strikes("kills", 0.35 if at_risk else 0.15, random):
             kind, hit = "kills", product.kill(self.key_end)
+            # The platforms share this loop, and may have yet to read the worker's last call.
+            for _ in range(_LOOP_PASSES_OF_A_CALL):
+                await asyncio.sleep(0)
         elif self.plan.strikes("freezes", 0.04, random):
             kind, hit = "freezes", await product.freeze(self.key_end, random.choice([5, 40]))
         elif hit := self.plan.strikes("store", 0.03, random):

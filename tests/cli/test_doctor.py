@@ -9,6 +9,8 @@ from driplet.runtime.telemetry import _Formatter
 from tests.cli.accounts import findings
 from tests.cli.conftest import API
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def account(stack):

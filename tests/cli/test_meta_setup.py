@@ -7,6 +7,8 @@ import pytest
 from tests.cli.accounts import PAGE_TOKEN, findings, link_page
 from tests.cli.conftest import API
 
+pytestmark = pytest.mark.slow
+
 PAGE_FIELDS = ["messages", "message_echoes", "messaging_postbacks", "messaging_referrals"]
 PAGE_FIELDS += ["messaging_handovers", "standby"]
 INSTAGRAM_FIELDS = ["messages", "messaging_postbacks", "messaging_referral"]

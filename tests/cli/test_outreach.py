@@ -4,6 +4,8 @@ import pytest
 
 from tests.local.held import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def chat(owner, stack):

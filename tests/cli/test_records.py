@@ -9,6 +9,8 @@ from driplet.store.archive import FailedTurn
 from driplet.store.inbox import Waiting, event_key
 from tests.local.held import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def deployed(owner):

@@ -1,6 +1,7 @@
 """The table, Step Functions or the worker is down, or a message cannot be processed."""
 
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,7 +11,7 @@ from driplet.runtime import runner
 from driplet.store.inbox import MAX_LISTED, MESSAGE_LIFETIME
 from driplet.store.table import DAY
 from driplet.store.turn_store import TurnStore
-from tests.world import World, paced, shown, throttled
+from tests.world import World, all_words, paced, shown, throttled, words
 
 pytestmark = pytest.mark.looptime
 
@@ -65,6 +66,51 @@ async def test_a_discord_command_runs_only_if_its_user_was_not_told_that_it_fail
     left.clear()
     await world.ask(chat, "again")
     assert runs == ["first"] * (status == 200) + ["again"]
+
+
+def age_discords_tokens_with(world, monkeypatch):
+    for module in ("discord", "discord_chat", "discord_commands"):
+        monkeypatch.setattr(f"driplet.channels.{module}.time", SimpleNamespace(time=world.clock))
+
+
+@pytest.mark.parametrize("later", [5, 100])
+async def test_nor_does_it_run_if_the_table_is_gone_before_it_can_be_withdrawn(later, monkeypatch):
+    world, runs = counting()
+    age_discords_tokens_with(world, monkeypatch)
+    chat, stored = world.chat("discord"), []
+
+    def fail(instance, kind, detail):
+        if kind == "stored" and "ADD inbox" in str(detail):
+            stored.append(detail)
+        if stored:
+            raise throttled()
+
+    world.on_step = fail
+    assert (await world.deliver(chat, chat.say("first"))).status_code == 503
+    world.on_step = lambda *step: None
+    await asyncio.sleep(later)
+    assert await world.ask(chat, "again") == runs == ["again"]
+    assert "no handler ran" in str(*await world.failures())
+
+
+@pytest.mark.parametrize("per_second", [3, 20, 100])
+async def test_discord_commands_that_wait_their_turn_run_and_meet_no_rate_limit(
+    per_second, monkeypatch
+):
+    bot, text = Bot(), words(300)
+
+    @bot.message
+    async def tell(ctx):
+        await ctx.stream(paced(text, per_second=per_second))
+
+    world = World(bot)
+    age_discords_tokens_with(world, monkeypatch)
+    chat = world.chat("discord")
+    await world.say(chat, "first")
+    await asyncio.sleep(1)
+    await world.ask(chat, "second")
+    assert all_words(chat) == 2 * text.split()
+    assert [call for call in chat.calls if call.status >= 300] == []
 
 
 async def test_a_full_inbox_whose_executions_have_ended_gets_moving_again(monkeypatch):

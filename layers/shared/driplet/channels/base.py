@@ -47,4 +47,7 @@ class LooksUp(Protocol):
     """A channel whose webhooks leave out part of what a person sees."""
 
     async def complete(self, message: Message, last_known: str) -> Message:
-        """With that part. `last_known` is the id of the transcript's newest message, if any."""
+        """With that part. `last_known` is the id of the transcript's newest message, if any.
+
+        Raises `NeverAcknowledged` if what they see is that the message failed.
+        """

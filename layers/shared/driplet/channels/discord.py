@@ -1,5 +1,6 @@
 """Discord over HTTP interactions: slash commands in, edits of the deferred response out."""
 
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,7 +16,8 @@ from driplet.channels.discord_commands import button_in, is_shared, message_in, 
 from driplet.channels.downloads import FileHosts
 from driplet.channels.inbound import Json
 from driplet.channels.registry import Http
-from driplet.chat.incoming import Address, StopPress
+from driplet.chat.errors import NeverAcknowledged, SendError
+from driplet.chat.incoming import Address, Message, StopPress
 
 _PING, _COMMAND, _COMPONENT, _AUTOCOMPLETE = 1, 2, 3, 4
 _PONG, _DEFER, _ACKNOWLEDGE = {"type": 1}, {"type": 5}, {"type": 6}
@@ -24,6 +26,8 @@ _STOPPING, _UNWELCOME = (
     {"type": 4, "data": {"content": text, "flags": EPHEMERAL, **NO_PINGS}}
     for text in ("Stopping.", "This bot is private.")
 )
+# Discord waits 3 s for the webhook's answer, and the time of receipt is rounded down.
+_OVERDUE_SECONDS = 4
 _FILE_HOSTS = ("cdn.discordapp.com", "media.discordapp.net")
 
 
@@ -75,6 +79,18 @@ class DiscordChannel:
             # /stop takes no turn, so nothing would ever replace a "thinking" placeholder.
             return Intake([message], _STOPPING if message.command == "stop" else _DEFER, _UNWELCOME)
         return Intake()
+
+    async def complete(self, message: Message, last_known: str) -> Message:
+        """A late turn may be of a message that the webhook could neither take nor withdraw."""
+        target, route = self.target(message.address), message.address.route
+        if isinstance(target, DiscordReply) and time.time() - route["received"] > _OVERDUE_SECONDS:
+            try:
+                await target.ping()
+            except NeverAcknowledged:
+                raise
+            except SendError:
+                pass  # It tells nothing of what the user saw.
+        return message
 
     def target(self, address: Address) -> DiscordReply | DiscordOutreach:
         api = DiscordApi(self._http, self._url)

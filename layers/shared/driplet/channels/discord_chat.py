@@ -21,7 +21,7 @@ from driplet.channels.discord_bodies import (
     upload_of,
 )
 from driplet.channels.inbound import Json
-from driplet.chat.errors import MessageGone, Refused
+from driplet.chat.errors import MessageGone, NeverAcknowledged, Refused
 from driplet.chat.file import FileLimit
 from driplet.chat.incoming import Address
 from driplet.chat.target import CallLimit, Capabilities, Outgoing
@@ -144,7 +144,7 @@ class DiscordReply:
                 answer = await self._api.call(method, where, body, upload)
             except UnknownWebhook as unknown:
                 if not (age < _DEFERRAL_SECONDS and self._deferral_waits):
-                    raise Refused(str(unknown)) from None
+                    raise NeverAcknowledged(str(unknown)) from None
                 await asyncio.sleep(self._deferral_waits.pop(0))
             else:
                 self._deferral_waits.clear()

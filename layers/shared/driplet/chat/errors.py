@@ -52,6 +52,10 @@ class RefusedByUser(Refused):
     """The user does not want the bot's messages, or is gone."""
 
 
+class NeverAcknowledged(Refused):
+    """The platform had no answer to its webhook in time, and told the user that it failed."""
+
+
 class OutsideWindow(Refused):
     """The platform now allows only a template, and there is none."""
 

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import dataclass, replace
 
+from driplet.chat.errors import NeverAcknowledged
 from driplet.chat.incoming import Handover, Message, Outreach, message_of
 from driplet.delivery.driver import Driver
 from driplet.turn.access import TurnAccess
@@ -48,8 +49,14 @@ class Handling:
             return await keep_up(event, journal, self.driver, self.store)
         if objection:
             return Handled("ignored", notice=getattr(self.assignment.plan.texts, objection, ""))
+        try:
+            return await self._answer(message)
+        except NeverAcknowledged:
+            return Handled("failed", "the user was told that it failed, so no handler ran")
+
+    async def _answer(self, message: Message) -> Handled:
         if self._is_left_to_person:
-            await complete(message, journal, self.store, self.surroundings)
+            await complete(message, self.journal, self.store, self.surroundings)
             return Handled("paused" if message.addressed else "ignored")
         if (handler := self._handler) is None:
             return Handled("ignored")
