@@ -49,6 +49,7 @@ MOST_COPIES = 3
 # A call can reach the platform just after its sender's death, and an answer takes time to store.
 _IN_FLIGHT_SECONDS = 0.5
 _STORING_SECONDS = 3.0
+_THAWING_SECONDS = 0.5
 _STOPPING_SECONDS = 10.0
 _LONGEST_SILENCE = 240.0
 _CUT_OFF, _APOLOGY = "<cut-off>", "<apology>"
@@ -204,7 +205,8 @@ def _judge_code(history: History, asked: Asked, own: Copies) -> Iterator[str]:
     kind, runs = asked.question.kind, asked.handler_runs
     if asked.turned_down and (runs or own or asked.model_ended_at):
         yield RAN_ANYWAY
-    if not all(history.upsets_in(*between) for between in pairwise(runs)):
+    # A worker that was frozen just before its handler runs it as it thaws, and is then replaced.
+    if not all(history.upsets_in(run - _THAWING_SECONDS, again) for run, again in pairwise(runs)):
         yield RERUN
     effects = asked.side_effects
     if len(effects) > 1 and (kind != "lookup" or len(runs) < len(effects)):

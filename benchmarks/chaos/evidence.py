@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -13,6 +13,7 @@ from benchmarks.chaos.history import Asked, Shown
 from benchmarks.chaos.output import Output
 from benchmarks.chaos.users import User
 from benchmarks.chaos.web_user import WebUser
+from driplet import Texts
 from driplet.chat.buttons import ID_PREFIX
 from driplet.local.simulators import (
     Blocked,
@@ -97,12 +98,24 @@ def _read_chat(user: ChatUser) -> None:
         shown.has_used_buttons = _put_buttons_back(writes)
         history.shown.append(shown)
     for asked in history.asked:
-        _read_calls(asked, [call for call in chat.calls if user.is_for(asked.question, call)])
+        _read_calls(asked, list(_calls_for(asked, user)))
     if chat.sim.name == "discord":
         dead = sum(asked.refused_by is not None for asked in history.asked)
         # A turn that says nothing has one try at deleting its placeholder.
         dead += sum(call.kind == "delete" and not call.took_effect for call in chat.calls)
         history.placeholders = max(len(vars(chat)["placeholders"]) - dead, 0)
+
+
+def _calls_for(asked: Asked, user: ChatUser) -> Iterator[Call]:
+    """A cut-off notice that is sent alone names no word, so it counts for the text before it."""
+    was_own = False
+    for call in user.chat.calls:
+        is_notice = call.text == Texts().cut_off
+        if user.is_for(asked.question, call) or (is_notice and was_own):
+            was_own = True
+            yield call
+        elif call.text:
+            was_own = False
 
 
 def _put_buttons_back(calls: list[Call]) -> bool:

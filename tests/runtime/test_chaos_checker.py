@@ -39,6 +39,9 @@ CLEAN = {
     "a stop that came too late": found(A, B, kind="slow", stopped_at=5, model_ended_at=6),
     "a question that was turned down": found(B, turned_down=True),
     "one side effect": found(A, B, kind="step", side_effects=1),
+    "a handler that ran as its worker thawed": found(
+        A, B, handler_runs=[40.01, 42], upsets=[Upset("freezes", 0, 40)]
+    ),
     "a step that a kill interrupted": found(A, B, kind="step", handler_runs=[0, 2], upsets=KILL),
     "a repeatable tool after a kill": found(
         A, B, kind="lookup", side_effects=2, handler_runs=[0, 2], upsets=KILL
