@@ -212,7 +212,7 @@ async def test_a_tool_whose_result_is_not_json_runs_once_and_counts_as_done():
     tester, runs = responder([ToolCall("1", "pay", "{}")], "Paid."), []
 
     @tester.bot.tool
-    async def pay(ctx: OnlyForTypeCheckers) -> dict:  # noqa: F821
+    async def pay(ctx: "OnlyForTypeCheckers") -> dict:  # noqa: F821, UP037
         runs.append(ctx)
         return {"receipt": b"\xff\xd8"}
 
