@@ -84,7 +84,8 @@ def test_one_line_gives_a_bubble_that_costs_nothing_until_it_is_opened(tab, shop
     expect(tab.page.get_by_role("dialog", name="Ask Ada")).to_contain_text("Hi! How can we help?")
     expect(tab.box).to_be_focused()
     tab.type("One.| Two.")
-    expect(tab.visit().replies).to_have_text(["One."])
+    for shown in (lambda: tab, tab.visit):
+        expect(shown().replies).to_have_text(["One."])
     tab.button("Close the chat").click()
     expect(tab.button("Open the chat")).to_be_focused()
     model.released = True

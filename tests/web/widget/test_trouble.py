@@ -68,6 +68,18 @@ def test_a_reload_just_after_send_gets_one_answer(tab, model, arrives):
     assert len(model.requests) == 1
 
 
+def test_a_reload_before_a_guest_has_a_token_keeps_the_message(tab, shop, model):
+    shop.user = None
+    held = hold(tab.visit(guests=True), "**/chat/guest")
+    tab.type("Once.")
+    until(tab, lambda: held)
+    tab.page.route("**/chat/guest", lambda route: route.continue_())
+    expect(tab.visit(guests=True).problems).to_have_text(["This was not sent."])
+    tab.button("Try again").click()
+    tab.shows(["Once."], ["Once."])
+    assert len(model.requests) == 1
+
+
 def test_a_delayed_request_is_not_overtaken(tab, model):
     held = hold(tab.visit(), POSTS)
     for text in ("One.", "Two."):
