@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from driplet import Bot, Texts
+from driplet import Bot, File, Texts
 from driplet.local.simulators import Outage, RateLimit, RefuseDrafts, RefuseRich
 from driplet.store.table import DAY
 from driplet.text import MAX_REPLY_CHARS
@@ -170,6 +170,28 @@ async def test_a_failed_status_is_recorded_and_a_rate_limited_one_is_sent_again(
     assert [str(code) in reason for reason in recorded] == [True] * (copies == 1)
     assert (str(code) in str(await world.transcript())) == (copies == 1)
     assert (world.metrics["UndeliveredMessages"], len(world.model.requests)) == (1, 1)
+
+
+@pytest.mark.parametrize("reports", [1, 4])
+async def test_a_file_that_is_reported_as_rate_limited_is_sent_again_three_times(reports):
+    bot = Bot()
+
+    @bot.message
+    async def bill(ctx):
+        await ctx.reply("Here.", files=[File(b"%PDF-1.7 due", "invoice.pdf")])
+
+    world = World(bot)
+    chat = world.chat("whatsapp")
+    await world.ask(chat, "a")
+    before = [(message.text, message.attachments) for message in chat.messages]
+    for _ in range(reports):
+        await world.deliver(chat, chat.status(chat.messages[1].id, "failed", 131056))
+        await world.settle()
+    gives_up = reports == 4
+    assert [(message.text, message.attachments) for message in chat.messages] == before[
+        : 2 - gives_up
+    ]
+    assert len(await world.failures()) == gives_up
 
 
 @pytest.mark.parametrize("channel", ["telegram", "group"])

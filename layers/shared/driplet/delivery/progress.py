@@ -226,6 +226,8 @@ class Sent:
     verbatim: bool = False
     buttons: Sequence[Button] = ()
     template: Mapping[str, Any] | None = None
+    # For a file's message, whose text is the file's name.
+    file: FileRef | None = None
 
 
 @dataclass
@@ -236,7 +238,7 @@ class ReplyProgress:
     preview: Preview | None = None
     revision: int = 0
     ending: Ending | None = None
-    files: list[FileRef] = field(default_factory=list)
+    sent_files: list[Sent] = field(default_factory=list)
     # Some of it was not sent, because the bot was silenced.
     withheld: bool = False
 
@@ -244,6 +246,10 @@ class ReplyProgress:
     def buttons(self) -> Sequence[Button]:
         """Those that the chat shows. A numbered list has none."""
         return self.sent[-1].buttons if self.sent else ()
+
+    @property
+    def files(self) -> list[FileRef]:
+        return [sent.file for sent in self.sent_files if sent.file]
 
 
 class Progress:
@@ -363,7 +369,9 @@ class Progress:
         piece, message_id = self.outbox[0], delivered.message_id
         reply, is_through = self.replies[piece.reply], delivered.end >= len(piece.document.text)
         if piece.file and delivered.text:
-            reply.files.append(piece.file)
+            reply.sent_files.append(
+                Sent(message_id, delivered.text, piece.document, file=piece.file)
+            )
             self._count_new(message_id, {})
         elif piece.file:
             self.lost_files += 1

@@ -103,7 +103,11 @@ EXCHANGE = fields_of(
     asked=many(),
     sent=many(
         fields_of(
-            progress.Sent, "message_id text verbatim template", document=_DOCUMENT, buttons=BUTTONS
+            progress.Sent,
+            "message_id text verbatim template",
+            document=_DOCUMENT,
+            buttons=BUTTONS,
+            file=FILE,
         )
     ),
 )

@@ -106,7 +106,8 @@ class TurnEnd:
             lines = [replace(line, role="staff") for line in lines]
         if failure and not isinstance(event, Message):
             lines.append(Line("notice", f"({failure})"))
-        sent = [each for reply in journal.progress.replies.values() for each in reply.sent]
+        replies = journal.progress.replies.values()
+        sent = [each for reply in replies for each in (*reply.sent, *reply.sent_files)]
         platform = self.driver.target.capabilities
         may_be_named = (platform.reports_sends or platform.quotes_by_id) and not journal.forgot
         return Exchange(

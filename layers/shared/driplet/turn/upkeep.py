@@ -44,5 +44,6 @@ async def _take_report(
     # It passed the hooks when it was first sent.
     length = driver.target.capabilities.max_text_length
     piece = Piece("again", sent.document, length, verbatim=sent.verbatim, in_stream=False)
-    journal.record(Queued(replace(piece, buttons=sent.buttons, template=sent.template)))
+    file = await store.read_file(sent.file) if sent.file else None
+    journal.record(Queued(replace(piece, buttons=sent.buttons, template=sent.template, file=file)))
     return Handled("upkeep", resends=resends + 1)
