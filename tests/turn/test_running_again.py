@@ -1,6 +1,7 @@
 """When code runs again, nothing is swallowed and no side effect is repeated."""
 
 import asyncio
+from contextlib import suppress
 from datetime import date
 from itertools import count
 
@@ -9,6 +10,7 @@ import pytest
 
 from driplet import Bot, Interrupted, Status, Texts
 from driplet.testing import BotTester, MockChannel, ToolCall
+from driplet.testing.store import InMemoryStore
 from tests.world import paced
 
 pytestmark = pytest.mark.looptime
@@ -349,3 +351,25 @@ async def test_a_passing_status_is_not_what_a_restart_has_to_reach():
     asyncio.get_running_loop().call_later(3, tester.crash)
     asyncio.get_running_loop().call_later(4, tester.stop)
     assert await tester.send("go") == ["Hi"]
+
+
+async def test_a_worker_that_is_replaced_while_it_stores_a_step_logs_no_error(caplog, monkeypatch):
+    store_at_once, runs = InMemoryStore.write_journal, []
+
+    async def store_slowly(store, records):
+        await asyncio.sleep(1)
+        await store_at_once(store, records)
+
+    async def book():
+        asyncio.get_running_loop().call_later(0.5, tester.crash)
+
+    async def handler(ctx):
+        runs.append(ctx.text)
+        with suppress(Interrupted):
+            await ctx.step("book", book)
+        await ctx.reply("Done.")
+
+    monkeypatch.setattr(InMemoryStore, "write_journal", store_slowly)
+    tester = with_handler(handler)
+    assert (await tester.send("go"), len(runs)) == (["Done."], 2)
+    assert [each.getMessage() for each in caplog.records if each.name == "asyncio"] == []

@@ -112,7 +112,11 @@ class Steps:
         changes = self._state.changes_since(before)
         finished = StepFinished(step.name, value, stored, tuple(nested), changes)
         # Shielded, or a stop that comes now would lose the result of an effect that is done.
-        await asyncio.shield(self.record(finished, save=save))
+        # Its error comes back as a value, since asyncio logs one that is raised after a stop.
+        storing = asyncio.gather(self.record(finished, save=save), return_exceptions=True)
+        (unstored,) = await asyncio.shield(storing)
+        if unstored is not None:
+            raise unstored
         if error is not None:
             raise error
         return deepcopy(value)
