@@ -1,6 +1,5 @@
 """Discord over HTTP interactions: slash commands in, edits of the deferred response out."""
 
-import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -82,8 +81,8 @@ class DiscordChannel:
 
     async def complete(self, message: Message, last_known: str) -> Message:
         """A late turn may be of a message that the webhook could neither take nor withdraw."""
-        target, route = self.target(message.address), message.address.route
-        if isinstance(target, DiscordReply) and time.time() - route["received"] > _OVERDUE_SECONDS:
+        target = self.target(message.address)
+        if isinstance(target, DiscordReply) and target.token_age > _OVERDUE_SECONDS:
             try:
                 await target.ping()
             except NeverAcknowledged:

@@ -126,6 +126,10 @@ class DiscordReply:
         if self._has_placeholder:
             await self.delete(_ORIGINAL)
 
+    @property
+    def token_age(self) -> float:
+        return time.time() - float(self._route["received"])
+
     async def _call(
         self,
         method: str,
@@ -133,7 +137,7 @@ class DiscordReply:
         body: Mapping[str, Any] | None = None,
         upload: Upload | None = None,
     ) -> Json:
-        age = time.time() - float(self._route["received"])
+        age = self.token_age
         if age > TOKEN_SECONDS:
             raise Refused("Discord accepts a reply for only 15 minutes")
         where = path("webhooks", self._route["application"], self._route["token"])
