@@ -307,7 +307,7 @@ Resources:
                     dynamodb:LeadingKeys:
                       ["telegram:*", "whatsapp:*", "messenger:*", "instagram:*", "discord:*", "slack:*", "web:*"]
                     dynamodb:Attributes: [pk, sk, v, expires, inbox, backlog, backlog_version, stops, turn, sends]
-              # Whether a conversation exists, and whether an echo is the bot's own. No text.
+              # Whether a conversation exists, an echo is the bot's own, or a paste goes on. No text.
               - Effect: Allow
                 Action: [dynamodb:GetItem]
                 Resource: [!GetAtt Table.Arn]

@@ -63,7 +63,8 @@ def test_only_the_webhook_secret_passes_and_an_unset_one_passes_nothing(rig):
     ],
 )
 async def test_a_group_is_answered_only_when_it_calls_the_bot(rig, update, text):
-    assert [event.text for event in await rig.events(update)] == ([text] if text else [])
+    called = [event.text for event in await rig.events(update) if event.addressed]
+    assert called == ([text] if text else [])
 
 
 async def test_the_username_is_fetched_once_and_only_when_needed(rig):

@@ -76,6 +76,27 @@ async def test_a_split_paste_is_one_turn_and_a_lone_message_starts_at_once(start
     assert seen[0][1] < 0.2
 
 
+@pytest.mark.parametrize("mentioned", [0, 2])
+async def test_a_paste_in_a_group_is_read_whole_whichever_piece_has_the_mention(mentioned):
+    world, pieces = answering(), ["a" * 4000, "b" * 4096, "end"]
+    chat = world.chat("group")
+    webhooks = [chat.say(text, mention=n == mentioned) for n, text in enumerate(pieces)]
+    webhooks.insert(1, chat.say("lunch?", sender="Ann", mention=False))
+    await send(world, chat, *webhooks)
+    assert (shown(chat), question(world)) == (["Yes."], "User: " + "\n".join(pieces))
+
+
+async def test_a_groups_talk_starts_no_job_and_its_pastes_get_no_answer():
+    world = answering()
+    chat = world.chat("group")
+    await send(world, chat, chat.say("a" * 4000, mention=False), chat.say("end", mention=False))
+    await asyncio.sleep(2)
+    before = world.invocations, world.items()
+    await send(world, chat, chat.say("lunch?", mention=False))
+    assert (world.invocations, world.items()) == before
+    assert (shown(chat), world.items("history")) == ([], [])
+
+
 async def test_a_forward_that_is_merged_with_a_question_stays_marked():
     world = answering()
     chat = world.chat()

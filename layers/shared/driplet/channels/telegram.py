@@ -129,8 +129,8 @@ class TelegramChannel:
             return replace(with_command(bare), kind=message.kind)
         if addressee or message.command or replied["from"]["id"].id == self._bot_id:
             return message
-        # Only one picture of an album has the caption, and with it the mention.
-        return replace(message, addressed=False) if message.album else None
+        may_be_a_piece = message.album or message.kind == "text"
+        return replace(message, addressed=False) if may_be_a_piece else None
 
     async def _without_mentions(self, item: Json) -> str:
         units = content.text_of(item).encode("utf-16-le")

@@ -72,7 +72,7 @@ class Message:
     merged_ids: tuple[str, ...] = ()
     # Shared by messages that were sent as one.
     album: str = ""
-    # False for a group's picture that is for the bot only if another of its album is.
+    # False in a group if it is for the bot only as a piece of an album or a paste that is.
     addressed: bool = True
     # For a thread or a member's own conversation: the route to `chat` itself.
     room_route: Mapping[str, Any] | None = field(default=None, repr=False)

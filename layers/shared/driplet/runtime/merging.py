@@ -9,14 +9,11 @@ from driplet.channels.inbound import with_content
 from driplet.chat.attachment import MAX_FILES
 from driplet.chat.incoming import Event, Handover, Message, Outreach
 from driplet.chat.wording import forward, lines
+from driplet.runtime.pastes import PIECE_SECONDS, is_long
 from driplet.store.event_shapes import MAX_TEXT_CHARS
 from driplet.store.inbox import Waiting, arrival_of
 
 MAX_MERGED = 20
-# How long the next piece of an album or a paste is waited for.
-PIECE_SECONDS = 1.5
-# Apps split a paste at 4,096 characters, or at a break in the second half of that.
-_SHORTEST_PIECE = 2_048
 
 
 def quiet_seconds(turn: Sequence[Waiting], bot: Bot) -> float:
@@ -56,19 +53,15 @@ def _is_plain(event: Event) -> TypeGuard[Message]:
     return isinstance(event, Message) and event.mergeable and event.command is None
 
 
-def _is_long(message: Message) -> bool:
-    return len(message.text) >= _SHORTEST_PIECE
-
-
 def _may_go_on(message: Message) -> bool:
-    return bool(message.album or message.forwarded_from) or _is_long(message)
+    return bool(message.album or message.forwarded_from) or is_long(message)
 
 
 def _is_next_piece(before: Message, message: Message, gap: float) -> bool:
     if before.album:
         # WhatsApp's albums have no id, so two captions mean two requests.
         return before.album == message.album and not (before.text and message.text)
-    return _is_long(before) and message.kind == "text" and gap <= PIECE_SECONDS
+    return is_long(before) and message.kind == "text" and gap <= PIECE_SECONDS
 
 
 def _asks_alike(together: Sequence[Message], message: Message, bot: Bot) -> bool:

@@ -15,9 +15,10 @@ from mangum import Mangum
 from driplet.channels.base import Channel, Incoming
 from driplet.channels.inbound import payload_of
 from driplet.channels.registry import PLATFORMS
-from driplet.chat.incoming import Handover, Message, SendReport, StopPress
+from driplet.chat.incoming import Event, Handover, Message, SendReport, StopPress
 from driplet.runtime.admission import is_allowed, user_of
 from driplet.runtime.bodies import read_body, refusal
+from driplet.runtime.pastes import may_be_for_bot
 from driplet.runtime.services import RECHECK_SECONDS, Services, start_services
 from driplet.runtime.settings import SettingError
 from driplet.runtime.telemetry import logging_turn
@@ -102,8 +103,9 @@ async def _answer(services: Services, name: str, request: Request) -> Response:
 def _is_welcome(services: Services, event: Incoming) -> bool:
     if not isinstance(event, Message) or is_allowed(services.settings, event):
         return True
-    logger.info("Turn not admitted", extra={"verdict": "not_allowed", "user": user_of(event)})
-    services.emit({"TurnsCapped": 1}, event.channel)
+    if event.addressed:
+        logger.info("Turn not admitted", extra={"verdict": "not_allowed", "user": user_of(event)})
+        services.emit({"TurnsCapped": 1}, event.channel)
     return False
 
 
@@ -159,17 +161,18 @@ async def take(services: Services, event: Incoming) -> None:
         await services.inbox.add_report(event)
     elif isinstance(event, StopPress) or (isinstance(event, Message) and event.command == "stop"):
         await services.inbox.request_stop(event)
-    elif isinstance(event, Handover) and await _is_own_echo(services, event):
-        return
-    elif entry := await services.accept(event):
+    elif await _needs_turn(services, event) and (entry := await services.accept(event)):
         with logging_turn(event_key(event)):
             await services.start_job(event.address.conversation, entry)
             logger.info(ACCEPTED, extra={"channel": event.address.channel})
 
 
-async def _is_own_echo(services: Services, event: Handover) -> bool:
-    conversation, text = event.address.conversation, event.echo_of
-    return text is not None and await services.inbox.is_own_echo(conversation, text)
+async def _needs_turn(services: Services, event: Event) -> bool:
+    if isinstance(event, Handover) and event.echo_of is not None:
+        return not await services.inbox.is_own_echo(event.address.conversation, event.echo_of)
+    if isinstance(event, Message):
+        return await may_be_for_bot(event, services.inbox, services.clock())
+    return True
 
 
 async def _take_or_withdraw(services: Services, event: Incoming) -> None:
