@@ -161,6 +161,16 @@ def test_a_second_tab_shows_the_conversation_and_reset_clears_both(tab, new_tab,
     tab.shows([], [])
 
 
+def test_two_more_tabs_each_join_a_reply_at_the_first_try(tab, new_tab, model):
+    tab.visit().type("One.| Two.")
+    expect(tab.replies).to_have_text(["One."])
+    calls = []
+    for other in (new_tab(), new_tab()):
+        other.page.on("request", lambda request: calls.append((request.method, request.url)))
+        expect(other.visit().replies).to_have_text(["One."])
+    assert sum(method == "GET" and "/events" in url for method, url in calls) == 2
+
+
 def test_earlier_messages_come_a_page_at_a_time(tab):
     texts = [f"/say {number}" for number in range(PAGE_TURNS + 3)]
     tab.visit().page.evaluate("async all => { for (const t of all) await chat.send(t) }", texts)

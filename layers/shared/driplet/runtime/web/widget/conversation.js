@@ -177,7 +177,8 @@ export class Conversation {
     for (let turn, failures = 0; ([turn] = this.#turnsIn("waiting")), turn && !turn.connection; ) {
       let last;
       try {
-        await this.#read(turn, `/chat/${turn.id}/events?draw=1`, {}, ({ type }) => {
+        // Firefox's cache holds this back while another tab, or the page before a reload, has it open.
+        await this.#read(turn, `/chat/${turn.id}/events?draw=1`, { cache: "no-store" }, ({ type }) => {
           if ((last = type) === "token") failures = 0;
         });
       } catch (error) {

@@ -28,11 +28,11 @@ class Watchdog {
 }
 
 // The answer's bytes as they come. Any error but a `Refusal` may pass if it is tried again.
-export async function* fetchPieces(url, { token, method, body, signal }) {
+export async function* fetchPieces(url, { token, method, body, signal, cache }) {
   const watchdog = new Watchdog(signal), headers = {};
   if (token) headers.authorization = `Bearer ${token}`;
   if (body) headers["content-type"] = "application/json";
-  const response = await fetch(url, { method, headers, body: JSON.stringify(body), signal: watchdog.signal });
+  const response = await fetch(url, { method, headers, cache, body: JSON.stringify(body), signal: watchdog.signal });
   if (!response.ok) {
     // Lambda's own 429, for too many instances, has no `error`.
     const { error } = await response.json();
