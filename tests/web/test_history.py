@@ -80,6 +80,22 @@ async def test_it_shows_what_the_bot_started_but_not_why_a_job_failed(bot):
     assert contents(await chat.history()) == ["/remind", "Ready."]
 
 
+async def test_a_job_that_falls_due_during_a_reply_follows_it_closely(bot):
+    @bot.command("order")
+    async def order(ctx):
+        await ctx.later("ready", 1)
+        await ctx.stream(paced("Ordered.", delay=3))
+
+    @bot.job("ready")
+    async def ready(ctx):
+        await ctx.reply("Ready.")
+
+    chat = ChatFunction(web_world(bot))
+    await chat.ask("/order")
+    await asyncio.sleep(3)
+    assert contents(await chat.history()) == ["/order", "Ordered.", "Ready."]
+
+
 @pytest.fixture
 def shop(bot):
     @bot.command("offer")

@@ -77,6 +77,8 @@ async def run_job(services: Services, bot: Bot, job: Job) -> int:
             if isinstance(lease, Busy):
                 if (place := lease.place_of(entry)) is None:
                     return 0
+                if is_web and is_timer:  # The chat function stops at its own message.
+                    return _whole(_patience(age))
                 in_line = (place - 1) * _SECONDS_PER_PLACE * (not is_web)
                 return _whole(max(lease.until - services.clock(), _patience(age), in_line))
             if not await slot.is_granted():
