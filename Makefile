@@ -69,10 +69,15 @@ AXE := .venv/node_modules/axe-core
 # Containers often set it, and each process that a test starts would then compile every SDK again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test-slow test-frameworks test-deploy lint chaos bench
+.PHONY: test-slow test-frameworks test-playground test-deploy lint chaos bench
 
-test-slow: .venv/test.stamp $(AXE) build build-native test-frameworks
-	$(BIN)/pytest -q -n auto -m slow --ignore tests/sources --ignore examples/slack_assistant $(ARGS)
+test-slow: .venv/test.stamp $(AXE) build build-native test-frameworks test-playground
+	$(BIN)/pytest -q -n auto -m slow --ignore tests/sources --ignore examples/slack_assistant \
+		--ignore tests/local/playground $(ARGS)
+
+# By themselves, because the simulator holds them to Discord's 3 s on a real clock.
+test-playground: .venv/test.stamp $(AXE)
+	$(BIN)/pytest -q -m slow tests/local/playground
 
 test-frameworks: .venv-frameworks/stamp
 	.venv-frameworks/bin/pytest -q -m slow tests/sources tests/test_docs.py examples/slack_assistant

@@ -1,9 +1,14 @@
 """Whose chat it is, and what the server remembers of it."""
 
+import re
+
+import httpx
 import pytest
 from playwright.sync_api import expect
 
 from driplet.runtime.web.history import PAGE_TURNS
+from tests.local.held import eventually
+from tests.web.site import bearer
 from tests.web.widget.shop import MOUNT, new_user, token_of
 
 pytestmark = pytest.mark.slow
@@ -158,7 +163,8 @@ def test_a_second_tab_shows_the_conversation_and_reset_clears_both(tab, new_tab,
     other.shows(["/reset"], ["Done. I have forgotten our conversation."])
     tab.page.bring_to_front()
     tab.come_back()
-    tab.shows([], [])
+    # If it looks while the reset is still running, it shows that turn too.
+    expect(tab.page.get_by_role("log")).not_to_contain_text(re.compile("One|Two"))
 
 
 def test_two_more_tabs_each_join_a_reply_at_the_first_try(tab, new_tab, model):
@@ -171,9 +177,11 @@ def test_two_more_tabs_each_join_a_reply_at_the_first_try(tab, new_tab, model):
     assert sum(method == "GET" and "/events" in url for method, url in calls) == 2
 
 
-def test_earlier_messages_come_a_page_at_a_time(tab):
+def test_earlier_messages_come_a_page_at_a_time(tab, shop):
     texts = [f"/say {number}" for number in range(PAGE_TURNS + 3)]
     tab.visit().page.evaluate("async all => { for (const t of all) await chat.send(t) }", texts)
+    history = f"{shop.chat_url}/chat/history"  # A turn is stored just after its last frame.
+    eventually(lambda: not httpx.get(history, headers=bearer(shop.user)).json()["waiting"])
     tab.visit(greeting="Welcome!")
     expect(tab.asked).to_have_text(texts[3:])
     expect(tab.asked.last).to_be_in_viewport()
