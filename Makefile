@@ -77,7 +77,7 @@ test-slow: .venv/test.stamp $(AXE) build build-native test-frameworks test-playg
 
 # By themselves, because the simulator holds them to Discord's 3 s on a real clock.
 test-playground: .venv/test.stamp $(AXE)
-	$(BIN)/pytest -q -m slow tests/local/playground
+	$(BIN)/pytest -q -m slow tests/local/playground $(ARGS)
 
 test-frameworks: .venv-frameworks/stamp
 	.venv-frameworks/bin/pytest -q -m slow tests/sources tests/test_docs.py examples/slack_assistant

@@ -12,7 +12,7 @@ from driplet.channels.registry import PLATFORMS
 from driplet.local.simulators import Outage
 from driplet.runtime.settings import Settings
 from driplet.store import format_1
-from tests.world import World, paced, shown
+from tests.world import World, paced, shown, throttled
 
 pytestmark = pytest.mark.looptime
 JPEGS = [b"\xff\xd8\xff" + bytes([number]) * 99 for number in range(3)]
@@ -94,7 +94,36 @@ async def test_a_groups_talk_starts_no_job_and_its_pastes_get_no_answer():
     before = world.invocations, world.items()
     await send(world, chat, chat.say("lunch?", mention=False))
     assert (world.invocations, world.items()) == before
-    assert (shown(chat), world.items("history")) == ([], [])
+    assert (shown(chat), world.items("history"), world.items("contact")) == ([], [], [])
+    assert world.metrics["ReplyTime"] == 0
+
+
+async def test_a_groups_talk_is_not_delivered_again_while_the_table_is_down():
+    def throttle(instance, kind, detail):
+        raise throttled()
+
+    world = answering()
+    world.on_step, chat = throttle, world.chat("group")
+    assert (await world.deliver(chat, chat.say("lunch?", mention=False))).status_code == 200
+
+
+async def test_a_number_that_does_not_call_the_bot_chooses_nothing_from_its_list():
+    bot = Bot()
+
+    @bot.message
+    async def choose(ctx):
+        await ctx.reply("Which?", buttons={"a": "a" * 70, "b": "b"})
+
+    @bot.button("b")
+    async def chosen(ctx):
+        await ctx.reply("Chosen.")
+
+    world = World(bot)
+    chat = world.chat("group")
+    await world.ask(chat, "menu")
+    paste = [chat.say(text, sender="Ann", mention=False) for text in ("a" * 4000, "2")]
+    await send(world, chat, *paste, apart=3)
+    assert (await world.ask(chat, "2"))[1:] == ["Chosen."]
 
 
 async def test_a_forward_that_is_merged_with_a_question_stays_marked():

@@ -129,7 +129,7 @@ class TelegramChannel:
             return replace(with_command(bare), kind=message.kind)
         if addressee or message.command or replied["from"]["id"].id == self._bot_id:
             return message
-        may_be_a_piece = message.album or message.kind == "text"
+        may_be_a_piece = message.album or item["text"]
         return replace(message, addressed=False) if may_be_a_piece else None
 
     async def _without_mentions(self, item: Json) -> str:

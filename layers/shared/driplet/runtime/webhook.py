@@ -171,7 +171,7 @@ async def _needs_turn(services: Services, event: Event) -> bool:
     if isinstance(event, Handover) and event.echo_of is not None:
         return not await services.inbox.is_own_echo(event.address.conversation, event.echo_of)
     if isinstance(event, Message):
-        return await may_be_for_bot(event, services.inbox, services.clock())
+        return await may_be_for_bot(event, services.inbox)
     return True
 
 

@@ -140,7 +140,7 @@ class TurnEnd:
 
     def _contact(self) -> Contact | None:
         event, now = self.assignment.event, self.assignment.arrived_at
-        if isinstance(event, Message) and self.journal.verdict != "not_allowed":
+        if isinstance(event, Message) and event.addressed and self.journal.verdict != "not_allowed":
             return Contact(
                 event.address, event.sender, event.locale, min(event.sent_at or now, now)
             )

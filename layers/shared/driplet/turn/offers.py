@@ -104,7 +104,8 @@ def call_asked_about(ending: Ending, journal: Journal) -> ToolUse | None:
 
 def _may_be_choice(message: Message) -> bool:
     is_own_text = message.kind == "text" and not (message.forwarded_from or message.button)
-    return is_own_text and message.command is None and len(message.text) <= MAX_LABEL_CHARS
+    is_plain = is_own_text and message.addressed and message.command is None
+    return is_plain and len(message.text) <= MAX_LABEL_CHARS
 
 
 def _position(offer: Offer, message: Message) -> int | None:

@@ -252,7 +252,7 @@ class Turn:
 
     def _measure(self) -> None:
         arrived_at, first_text_at = self._assignment.arrived_at, self._driver.first_text_at
-        if isinstance(self._assignment.event, Message):
+        if isinstance(self._assignment.event, Message) and self._assignment.event.addressed:
             self._metrics["ReplyTime"] = self._clock() - arrived_at
             if first_text_at and len(self.journal.attempts) == 1 and not self.journal.deferred:
                 self._metrics["TimeToFirstText"] = first_text_at - arrived_at
