@@ -69,7 +69,7 @@ async def test_a_discord_command_runs_only_if_its_user_was_not_told_that_it_fail
 
 
 def age_discords_tokens_with(world, monkeypatch):
-    for module in ("discord", "discord_chat", "discord_commands"):
+    for module in ("discord_chat", "discord_commands"):
         monkeypatch.setattr(f"driplet.channels.{module}.time", SimpleNamespace(time=world.clock))
 
 
@@ -91,6 +91,7 @@ async def test_nor_does_it_run_if_the_table_is_gone_before_it_can_be_withdrawn(l
     await asyncio.sleep(later)
     assert await world.ask(chat, "again") == runs == ["again"]
     assert "no handler ran" in str(*await world.failures())
+    assert [exchange.in_history for exchange in await world.transcript()] == [False, True]
 
 
 @pytest.mark.parametrize("per_second", [3, 20, 100])

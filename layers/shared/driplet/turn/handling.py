@@ -8,7 +8,7 @@ from driplet.chat.incoming import Handover, Message, Outreach, message_of
 from driplet.delivery.driver import Driver
 from driplet.turn.access import TurnAccess
 from driplet.turn.completion import complete
-from driplet.turn.journal import Attempted, Handled, Journal, Judged, PausedUntil
+from driplet.turn.journal import TURNED_DOWN, Attempted, Handled, Journal, Judged, PausedUntil
 from driplet.turn.offers import Objection, recognise, remove_used_buttons
 from driplet.turn.plan import Assignment, Handler
 from driplet.turn.store import Memory, Store, Surroundings
@@ -52,7 +52,7 @@ class Handling:
         try:
             return await self._answer(message)
         except NeverAcknowledged:
-            return Handled("failed", "the user was told that it failed, so no handler ran")
+            return TURNED_DOWN
 
     async def _answer(self, message: Message) -> Handled:
         if self._is_left_to_person:

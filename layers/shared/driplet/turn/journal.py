@@ -166,6 +166,9 @@ class Handled:
     resends: int = 0
 
 
+TURNED_DOWN = Handled("failed", "the user was told that it failed, so no handler ran")
+
+
 @dataclass(frozen=True)
 class Deferred:
     """The outbox is left to a later invocation."""

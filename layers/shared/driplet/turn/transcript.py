@@ -12,7 +12,7 @@ from driplet.chat.parts import Usage
 from driplet.chat.wording import forward, lines, note, one_line, quotation
 from driplet.delivery.progress import Progress, Sent
 from driplet.text import Document, Layout
-from driplet.turn.journal import Journal, Outcome, StepStarted, ToolResult, ToolUse
+from driplet.turn.journal import TURNED_DOWN, Journal, Outcome, StepStarted, ToolResult, ToolUse
 
 UNKNOWN_OUTCOME = (
     "The tool was interrupted, so its outcome is unknown: it may have had its effect. "
@@ -106,7 +106,7 @@ def belongs_in_history(said: Sequence[Line], journal: Journal, outcome: Outcome)
     roles = {line.role for line in said}
     if "tool" in roles or outcome == "paused":
         return True
-    if outcome == "capped" or "refusal" in shortfalls:
+    if outcome == "capped" or "refusal" in shortfalls or journal.handled == TURNED_DOWN:
         return False
     cut_short = shortfalls or outcome == "stopped" or any(each.cancelled for each in endings)
     return "assistant" in roles or not cut_short
