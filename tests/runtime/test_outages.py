@@ -94,6 +94,45 @@ async def test_nor_does_it_run_if_the_table_is_gone_before_it_can_be_withdrawn(l
     assert [exchange.in_history for exchange in await world.transcript()] == [False, True]
 
 
+@pytest.mark.parametrize("fault", [None, RateLimit(12), Outage(30)], ids=repr)
+async def test_nor_if_a_cold_webhook_answered_too_late(fault, monkeypatch):
+    world, runs = counting()
+    age_discords_tokens_with(world, monkeypatch)
+    chat = world.chat("discord")
+    webhook = chat.say("first")
+    await asyncio.sleep(3.1)
+    assert (await world.deliver(chat, webhook)).status_code == 200
+    if fault:
+        chat.sim.inject(fault)
+    await world.settle()
+    assert runs == []
+    assert "no handler ran" in str(*await world.failures())
+
+
+async def test_nor_once_discord_has_given_up_waiting_for_the_reply(monkeypatch):
+    world, runs = counting()
+    age_discords_tokens_with(world, monkeypatch)
+    table_down(world, 0, 16 * 60)
+    assert await world.ask(world.chat("discord"), "first") == runs == []
+    assert "no handler ran" in str(*await world.failures())
+
+
+@pytest.mark.parametrize("fault", [RateLimit(12), Outage(30), Outage(200)], ids=repr)
+async def test_a_late_discord_turn_whose_webhook_was_in_time_runs_once_discord_says_so(
+    fault, monkeypatch
+):
+    world, runs = counting()
+    age_discords_tokens_with(world, monkeypatch)
+    chat = world.chat("discord")
+    webhook = chat.say("first")
+    await asyncio.sleep(2.9)
+    await world.deliver(chat, webhook)
+    chat.sim.inject(fault)
+    await world.settle()
+    assert shown(chat) == runs == ["first"]
+    assert any(call.fault for call in chat.calls)
+
+
 @pytest.mark.parametrize("per_second", [3, 20, 100])
 async def test_discord_commands_that_wait_their_turn_run_and_meet_no_rate_limit(
     per_second, monkeypatch

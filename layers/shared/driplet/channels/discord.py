@@ -15,7 +15,6 @@ from driplet.channels.discord_commands import button_in, is_shared, message_in, 
 from driplet.channels.downloads import FileHosts
 from driplet.channels.inbound import Json
 from driplet.channels.registry import Http
-from driplet.chat.errors import NeverAcknowledged, SendError
 from driplet.chat.incoming import Address, Message, StopPress
 
 _PING, _COMMAND, _COMPONENT, _AUTOCOMPLETE = 1, 2, 3, 4
@@ -25,8 +24,8 @@ _STOPPING, _UNWELCOME = (
     {"type": 4, "data": {"content": text, "flags": EPHEMERAL, **NO_PINGS}}
     for text in ("Stopping.", "This bot is private.")
 )
-# Discord waits 3 s for the webhook's answer, and the time of receipt is rounded down.
-_OVERDUE_SECONDS = 4
+# Discord waits 3 s for the webhook's answer, which may still be on its way as the turn starts.
+_DOUBTFUL_SECONDS = 2.5
 _FILE_HOSTS = ("cdn.discordapp.com", "media.discordapp.net")
 
 
@@ -79,16 +78,11 @@ class DiscordChannel:
             return Intake([message], _STOPPING if message.command == "stop" else _DEFER, _UNWELCOME)
         return Intake()
 
-    async def complete(self, message: Message, last_known: str) -> Message:
-        """A late turn may be of a message that the webhook could neither take nor withdraw."""
+    async def complete(self, message: Message, last_known: str, now: float) -> Message:
+        """A late turn's webhook may have been late too, or failed without withdrawing it."""
         target = self.target(message.address)
-        if isinstance(target, DiscordReply) and target.token_age > _OVERDUE_SECONDS:
-            try:
-                await target.ping()
-            except NeverAcknowledged:
-                raise
-            except SendError:
-                pass  # It tells nothing of what the user saw.
+        if isinstance(target, DiscordReply) and now - message.sent_at > _DOUBTFUL_SECONDS:
+            await target.check_acknowledged()
         return message
 
     def target(self, address: Address) -> DiscordReply | DiscordOutreach:

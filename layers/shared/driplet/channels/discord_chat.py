@@ -122,12 +122,22 @@ class DiscordReply:
     async def ping(self) -> None:
         await self._call("GET", _ORIGINAL)
 
+    async def check_acknowledged(self) -> None:
+        if self._token_age > TOKEN_SECONDS:
+            raise NeverAcknowledged("Discord has stopped waiting for the reply")
+        try:
+            await self.ping()
+        except NeverAcknowledged:
+            raise
+        except MessageGone, Refused:
+            pass  # The reply will meet the same, and knows what to do about it.
+
     async def dismiss(self) -> None:
         if self._has_placeholder:
             await self.delete(_ORIGINAL)
 
     @property
-    def token_age(self) -> float:
+    def _token_age(self) -> float:
         return time.time() - float(self._route["received"])
 
     async def _call(
@@ -137,7 +147,7 @@ class DiscordReply:
         body: Mapping[str, Any] | None = None,
         upload: Upload | None = None,
     ) -> Json:
-        age = self.token_age
+        age = self._token_age
         if age > TOKEN_SECONDS:
             raise Refused("Discord accepts a reply for only 15 minutes")
         where = path("webhooks", self._route["application"], self._route["token"])

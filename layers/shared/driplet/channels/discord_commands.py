@@ -14,6 +14,7 @@ from driplet.chat.incoming import Message
 from driplet.chat.wording import lines, note
 
 _STRING_OPTION, _ATTACHMENT_OPTION = 3, 11
+_DISCORD_EPOCH = 1_420_070_400
 
 
 def is_shared(item: Json) -> bool:
@@ -30,6 +31,11 @@ def button_in(item: Json) -> tuple[str, str | None]:
     button, _, owner = custom_id.partition(OWNER_MARK)
     is_own = button.startswith((ID_PREFIX, STOP_ID)) and re.fullmatch("[0-9]{0,20}", owner)
     return (button, owner) if is_own else (custom_id, None)
+
+
+def _time_in(snowflake: Json) -> float:
+    """An id holds the millisecond of its making, above its lowest 22 bits."""
+    return _DISCORD_EPOCH + ((snowflake.integer or 0) >> 22) / 1000
 
 
 def _bare_message(item: Json, user: Json, conversation: str) -> Message | None:
@@ -52,6 +58,7 @@ def _bare_message(item: Json, user: Json, conversation: str) -> Message | None:
         sender=user["id"].id,
         sender_name=(item["member"]["nick"] or user["global_name"] or user["username"]).text,
         in_group=is_shared(item),
+        sent_at=_time_in(item["id"]),
         mergeable=False,
         locale=item["locale"].id,
         route=route,
