@@ -46,9 +46,11 @@ async def chaos(options: argparse.Namespace, folder: Path) -> bool:
     deployment = Deployment(options.layer, plan, folder / "functions.log", options.disable)
     run = Run(deployment, plan, options.conversations, options.places)
     async with deployment.running():
+        noting = asyncio.create_task(run.note_stalls())
         await run.converse(options.turns, options.questions, options.at_once)
         print(f"All is asked, after {time.time() - started:.0f} s", file=sys.stderr)
         ended = await run.settle(deployment.is_working, options.ending)
+        noting.cancel()
         verdict = run.judge(deployment.owner(), deployment.model.ended_at, ended)
     write_details(run, verdict, folder)
     found = verdict.found
@@ -56,7 +58,8 @@ async def chaos(options: argparse.Namespace, folder: Path) -> bool:
     print_table("Allowed", [(kind, found[kind]) for kind in ALLOWED])
     print_table("Violations", [(kind, found[kind]) for kind in VIOLATIONS])
     turns, seconds = options.conversations * options.turns, int(time.time() - started)
-    print_table("Run", [("questions", turns), ("seconds", seconds)])
+    stalled = int(sum(end - start for start, end in run.stalls))
+    print_table("Run", [("questions", turns), ("seconds", seconds), ("of them stalled", stalled)])
     return not verdict.violations
 
 

@@ -197,8 +197,9 @@ def _judge_copies(history: History, messages: list[Shown]) -> Iterator[str]:
 
 
 def _in_doubt(history: History, message: Shown) -> bool:
-    start, end = message.sent_at - _IN_FLIGHT_SECONDS, message.answered_at + _STORING_SECONDS
-    return message.answer_lost or history.upsets_in(start, end) > 0
+    stored_at = history.after(message.answered_at, _STORING_SECONDS)
+    upsets = history.upsets_in(message.sent_at - _IN_FLIGHT_SECONDS, stored_at)
+    return message.answer_lost or upsets > 0
 
 
 def _judge_code(history: History, asked: Asked, own: Copies) -> Iterator[str]:

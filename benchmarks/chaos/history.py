@@ -1,6 +1,7 @@
 """What happened in one conversation, as plain data for the checker."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -72,6 +73,17 @@ class History:
     activity: list[float] = field(default_factory=list)
     # Discord's placeholders that still say "thinking", though their tokens work.
     placeholders: int = 0
+    # From when to when the run's own process, which plays the platforms and the table, was too
+    # busy to answer. In order.
+    stalls: Sequence[tuple[float, float]] = field(default=(), repr=False)
+
+    def after(self, moment: float, seconds: float) -> float:
+        """When that many seconds have passed outside the stalls."""
+        end = moment + seconds
+        for start, stop in self.stalls:
+            if start < end:
+                end += max(stop - max(start, moment), 0)
+        return end
 
     def upsets_in(self, start: float, end: float) -> int:
         return sum(upset.start <= end and start <= upset.end for upset in self.upsets)

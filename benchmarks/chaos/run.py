@@ -25,6 +25,7 @@ PLACES = (
     "instagram",
     "thread",
 )
+_PULSE_SECONDS = 0.25
 
 
 @dataclass
@@ -50,10 +51,19 @@ class Run:
             WebUser(product, plan, n) if place == "web" else ChatUser(product, plan, n, place)
             for n, place in ((n, places[n % len(places)]) for n in range(conversations))
         ]
+        self.stalls: list[tuple[float, float]] = []
         self._by_chat = {user.chat: user for user in self.users if isinstance(user, ChatUser)}
         for sim in product.sims.values():
             plan.unsettle(sim)
             sim.on_report = lambda chat, report: self._by_chat[chat].take_report(report)
+
+    async def note_stalls(self) -> None:
+        """Runs until it is cancelled. A virtual clock has none."""
+        while True:
+            due = self._product.clock() + _PULSE_SECONDS
+            await asyncio.sleep(_PULSE_SECONDS)
+            if (now := self._product.clock()) - due > _PULSE_SECONDS:
+                self.stalls.append((due, now))
 
     async def converse(self, turns: int, kinds: Collection[str], at_once: int) -> None:
         seats = asyncio.Semaphore(at_once)
@@ -85,6 +95,7 @@ class Run:
         for user in self.users:
             complete(user, owner, model_ended_at)
             history = user.history
+            history.stalls = self.stalls
             verdict.findings += [(history, finding) for finding in check(history)]
             verdict.injected.update(upset.kind for upset in history.upsets)
             verdict.injected["stops"] += sum(a.stopped_at is not None for a in history.asked)

@@ -155,6 +155,20 @@ def test_it_finds_just_this(kind):
     assert FINDINGS[kind] == [{kind}] * len(FINDINGS[kind])
 
 
+@pytest.mark.parametrize(
+    ("stalls", "kind"),
+    [
+        ([], checker.REPEATED),
+        ([(-9, -1), (1, 2), (4.5, 20)], checker.REPEATED),
+        ([(-1, 1), (3.5, 5)], checker.DOUBTFUL_REPEAT),
+    ],
+)
+def test_a_worker_has_three_seconds_of_a_running_table_to_store_a_send(stalls, kind):
+    asked = [Asked(Question("c0t0", "solo", 3))]
+    history = History("chat", asked, [Shown(A), Shown(A)], [Upset("kills", 5, 5)], stalls=stalls)
+    assert [finding.kind for finding in check(history)] == [kind]
+
+
 def test_no_excuse_covers_a_fourth_copy_or_a_cursor():
     assert checker.TOO_MANY in found(*(lost(A) for _ in range(4)), B)
     assert checker.STALE in found(lost(f"{HALF} ▌"), A, B)

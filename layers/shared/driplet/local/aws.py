@@ -193,6 +193,7 @@ def _outgrown(handler: Any, request: Mapping[str, Any]) -> str | None:
 def _mend_moto() -> None:
     # These take over a second to load, and a table alone does not need them.
     from moto.stepfunctions.parser.asl.component.state.exec.state_task import lambda_eval_utils
+    from moto.stepfunctions.parser.asl.utils import json_path
     from moto.stepfunctions.parser.models import StepFunctionsParserBackend
 
     make_table_strict()
@@ -201,6 +202,8 @@ def _mend_moto() -> None:
     _one_at_a_time(StepFunctionsParserBackend, "start_execution")
     # Each function instance has a session, which would otherwise parse AWS's API models again.
     botocore.session.create_loader = cache(botocore.session.create_loader)
+    # moto builds a new parser for each path in each state of each execution.
+    vars(json_path)["parse"] = cache(vars(json_path)["parse"])
     default_user_config["stepfunctions"]["execute_state_machine"] = True
     vars(lambda_eval_utils)["boto_client_for"] = lambda **_: _LambdaClient()
     _serve_invocations(werkzeug_app.DomainDispatcherApplication)
