@@ -1,5 +1,6 @@
 import gc
 import os
+import random
 
 import pytest
 from hypothesis import settings
@@ -34,3 +35,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("looptime"):
             item.add_marker(pytest.mark.looptime(noop_cycles=2), append=False)
+
+
+def pytest_runtest_setup():
+    """Driplet picks lanes, shards and pauses at random. Each test gets the same draws every run."""
+    random.seed(1)
