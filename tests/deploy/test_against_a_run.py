@@ -147,6 +147,7 @@ def exercise(stack, output, logs):
     emitted("ReplyTime", 7)
     stack.deliver(chat, chat.status(chat.messages[0], "failed"))
     say("/reset", chat=chat)
+    emitted("ReplyTime", 8)  # Or the stop may come first, and nothing is erased.
     say("/stop", chat=chat)
 
     # The web chat, too, has to ask Lambda for the limit.

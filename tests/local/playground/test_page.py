@@ -80,6 +80,7 @@ def test_stop_all_stops_hidden_panes_and_waiting_messages_and_ends_typing(page, 
     type_in(page, "Waiting.")
     for view in SIMULATED:
         expect(pane(page, view).locator("li.webhook")).to_have_count(2)
+    expect(pane(page, "web").locator("li.queued")).to_have_count(1)
     for title in ("Telegram", "Web"):
         button(page, title).click()
     press(page, "Stop all")

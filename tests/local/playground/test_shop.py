@@ -82,6 +82,7 @@ def test_an_answer_as_staff_pauses_the_bot_for_a_while(page, stack):
 
 def test_a_recording_is_sent_as_a_voice_note(page, stack):
     ask_all(page, stack, "/slots", "telegram")
+    expect(replies(page, "telegram")).to_have_text("Which day?")
     page.locator("#file").set_input_files(
         {"name": "a.ogg", "mimeType": "audio/ogg", "buffer": b"OggSTell me a story"}
     )

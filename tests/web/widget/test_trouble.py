@@ -129,6 +129,7 @@ def test_stop_works_while_the_server_is_silent(tab, model):
 
 def test_stop_reaches_eight_waiting_messages_and_leaves_its_mark(tab, model):
     tab.visit().type("So far.| Never.")
+    expect(tab.replies).to_have_text(["So far."])
     for number in range(7):
         tab.type(f"|{number}")
     until(tab, lambda: tab.page.evaluate("framesSeen.filter(f => f.type == 'queued').length") == 7)
