@@ -68,6 +68,21 @@ async def test_a_discord_command_runs_only_if_its_user_was_not_told_that_it_fail
     assert runs == ["first"] * (status == 200) + ["again"]
 
 
+async def test_one_that_a_busy_worker_has_begun_is_accepted_though_it_got_no_execution(caplog):
+    caplog.set_level("INFO", "driplet")
+    world, runs = counting(1)
+    chat = world.chat("discord")
+    await world.say(chat, "first")
+
+    async def start_nothing(*job):
+        await asyncio.sleep(0.8)
+        raise throttled()
+
+    world.services.start_job = start_nothing
+    assert await world.ask(chat, "second") == runs == ["first", "second"]
+    assert caplog.messages.count("Message accepted") == 2
+
+
 def age_discords_tokens_with(world, monkeypatch):
     for module in ("discord_chat", "discord_commands"):
         monkeypatch.setattr(f"driplet.channels.{module}.time", SimpleNamespace(time=world.clock))

@@ -164,7 +164,12 @@ async def take(services: Services, event: Incoming) -> None:
     elif await _needs_turn(services, event) and (entry := await services.accept(event)):
         with logging_turn(event_key(event)):
             await services.start_job(event.address.conversation, entry)
-            logger.info(ACCEPTED, extra={"channel": event.address.channel})
+        _log_accepted(event)
+
+
+def _log_accepted(event: Event) -> None:
+    with logging_turn(event_key(event)):
+        logger.info(ACCEPTED, extra={"channel": event.address.channel})
 
 
 async def _needs_turn(services: Services, event: Event) -> bool:
@@ -186,3 +191,4 @@ async def _take_or_withdraw(services: Services, event: Incoming) -> None:
     except Exception:
         if not isinstance(event, Message) or await services.inbox.withdraw(event):
             raise
+        _log_accepted(event)  # A worker that was busy in the conversation has begun its turn.
