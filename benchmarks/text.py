@@ -9,8 +9,10 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from driplet.text import Feed, Layout, find_split_point
+from driplet.delivery.composer import Composer
+from driplet.text import Document, Layout, parse, split_document
 
+CURSOR = " ▌"
 LAYOUTS = [
     Layout("telegram", 4096),
     Layout("telegram_rich", 32768),
@@ -90,37 +92,45 @@ def seconds(work: Callable[[], object]) -> float:
     return time.process_time() - start
 
 
-def update(feed: Feed, layout: Layout, closed: bool = False) -> None:
+def new_composer() -> Composer:
+    return Composer(markdown=True, monospace=True, too_long="")
+
+
+def update(composer: Composer, layout: Layout) -> None:
     """What a live stream does on each tick: finish the full messages, then write a preview."""
-    while True:
-        pending = feed.pending(2 * layout.max_length)
-        if layout.fits(pending, " ▌"):
-            break
-        cut = find_split_point(pending.slice(0, pending.settled), layout, " ▌")
-        if cut == pending.settled and not closed and len(pending.text) < 2 * layout.max_length:
-            break
-        layout.write(feed.take(cut).strip())
-    layout.write(pending.strip(), " ▌")
+    while (full := composer.take_overflow(layout, CURSOR)) is not None:
+        layout.write(full.strip())
+    layout.write(composer.preview(layout, whole_words=False), CURSOR)
+
+
+def write_all(document: Document, layout: Layout) -> None:
+    for part in split_document(document, layout):
+        layout.write(part)
 
 
 def stream(text: str, layout: Layout, step: int) -> None:
-    feed = Feed()
+    composer = new_composer()
     for start in range(0, len(text), step):
-        feed.append(text[start : start + step])
-        update(feed, layout)
-    feed.close()
-    update(feed, layout, closed=True)
+        composer.push(text[start : start + step])
+        update(composer, layout)
+    composer.close()
+    write_all(composer.take_rest(), layout)
+
+
+def finish(text: str, layout: Layout) -> None:
+    """What a reply does that is whole before its first message."""
+    write_all(parse(text), layout)
 
 
 def update_seconds(format: str) -> float:
     """The median update while a message's source grows from 3,600 to 4,400 characters."""
-    feed, layout, text = Feed(), Layout(format, 8192), text_of(("", ANSWER), 4400)
-    feed.append(text[:3600])
-    feed.pending()
+    composer, layout, text = new_composer(), Layout(format, 8192), text_of(("", ANSWER), 4400)
+    composer.push(text[:3600])
+    update(composer, layout)
     times = []
     for start in range(3600, 4400, 20):
-        feed.append(text[start : start + 20])
-        times.append(seconds(partial(update, feed, layout)))
+        composer.push(text[start : start + 20])
+        times.append(seconds(partial(update, composer, layout)))
     return statistics.median(times)
 
 
@@ -133,7 +143,7 @@ def cold_starts() -> list[list[bytes]]:
 
 
 def report(name: str, value: float, unit: str, budget: float) -> bool:
-    print(f"{name:58} {value:7.2f} {unit:2} {'' if value <= budget else f'over {budget}'}")
+    print(f"{name:68} {value:7.2f} {unit:2} {'' if value <= budget else f'over {budget}'}")
     return value <= budget
 
 
@@ -148,20 +158,21 @@ def main() -> int:
         cost = update_seconds(layout.format) * 1000
         passed.append(report(f"update at 4,000 characters, {layout.format}", cost, "ms", 5))
     for name, shape in REPLIES.items():
-        for pace, step in (("streamed", 200), ("at once", 200_000)):
-            works = [
-                partial(stream, text_of(shape, n), LAYOUTS[0], step) for n in (20_000, 200_000)
-            ]
+        for pace, play in (("streamed", partial(stream, step=200)), ("finished", finish)):
+            works = [partial(play, text_of(shape, n), LAYOUTS[0]) for n in (20_000, 200_000)]
             pairs = [[seconds(work) for work in works] for _ in range(5)]
             short, long = map(min, zip(*pairs, strict=True))
             label = f"200,000 / 20,000, {name}, {pace} ({long * 1000:.0f} ms)"
             passed.append(report(label, long / short, "x", 12))
+    plays = {"in one token": partial(stream, step=100_000), "finished": finish}
     for name, shape in HOSTILE.items():
         text = text_of(shape, 100_000)
-        cost, format = max(
-            (seconds(partial(stream, text, x, len(text))), x.format) for x in LAYOUTS
+        cost, slowest = max(
+            (seconds(partial(play, text, layout)), f"{layout.format}, {pace}")
+            for layout in LAYOUTS
+            for pace, play in plays.items()
         )
-        passed.append(report(f"100,000 of {name} (slowest: {format})", cost, "s", 2))
+        passed.append(report(f"100,000 of {name} ({slowest})", cost, "s", 2))
     return not all(passed)
 
 

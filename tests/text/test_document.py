@@ -1,4 +1,5 @@
 from decimal import Decimal
+from random import Random
 
 import pytest
 
@@ -78,3 +79,21 @@ def test_what_a_rewrite_removed_survives_nowhere(format):
 def test_a_rewrite_keeps_an_innocent_language():
     document = parse("```python\nkey = 1234\n```")
     assert markdown(document.rewritten("key = X")) == "```python\nkey = X\n```"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_slice_far_into_a_document_has_each_span_that_it_touches(seed):
+    random = Random(seed)
+    blocks = [
+        "> **a *b* [c `d`](https://example.org)** e",
+        "|a|b|\n|-|-|\n" + "|*1*|2|\n" * 30,
+        "- f",
+    ]
+    document = parse("\n\n".join(random.choices(blocks, k=30)))
+    for _ in range(100):
+        start, end = sorted(random.sample(range(len(document.text) + 1), 2))
+        assert document.slice(start, end).spans == tuple(
+            Span(kind, max(left, start) - start, min(right, end) - start, data)
+            for kind, left, right, data in document.spans
+            if left < end and right > start
+        )

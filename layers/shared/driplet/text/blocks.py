@@ -155,7 +155,7 @@ class Blocks:
         if self._table or self._code:
             self._end_block()
         self._header_was_text()
-        if whole and self._read_whole_line(prefix):
+        if whole and not prefix.body[0].isalnum() and self._read_whole_line(prefix):
             return None
         return self._start_prose(prefix, whole, is_lazy=in_prose)
 

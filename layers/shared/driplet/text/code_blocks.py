@@ -26,6 +26,8 @@ def read_info(info: str) -> tuple[str, str]:
 
 
 def split_tail(line: str) -> tuple[str, str]:
+    if "`" not in line and not line.endswith((" ", "\t")):
+        return line, ""
     tail = _LINE_TAIL.search(line, max(0, len(line) - _LONGEST_TAIL))
     assert tail
     return line[: tail.start()], tail[0]

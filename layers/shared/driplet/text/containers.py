@@ -46,8 +46,8 @@ class Prefix(NamedTuple):
 
 
 def indent_of(line: str) -> int:
-    indentation = line[: len(line) - len(line.lstrip(" \t"))]
-    return len(indentation.expandtabs(_TAB))
+    length = len(line) - len(line.lstrip(" \t"))
+    return length and len(line[:length].expandtabs(_TAB))
 
 
 def dedent(line: str, columns: int) -> str:
@@ -78,6 +78,8 @@ def continued(line: str, containers: tuple[Container, ...], *, lenient: bool) ->
 def read_prefix(
     line: str, containers: tuple[Container, ...], *, in_prose: bool, is_last: bool
 ) -> Prefix:
+    if not containers and line[:1].isalpha():  # most lines
+        return Prefix(0, (), 0, "", line, line)
     kept, line = continued(line, containers, lenient=False)
     hang = containers[kept - 1].hang if kept else 0
     opened: list[Container] = []
@@ -86,7 +88,7 @@ def read_prefix(
     any_indent = hang > 0 and (in_prose or has_sibling)
     # A lone sign that ends a reply is its answer, as to "Which operator subtracts?"
     may_be_empty = has_sibling or not (in_prose or is_last)
-    while kept + len(opened) < _DEEPEST:
+    while kept + len(opened) < _DEEPEST and not line[:1].isalpha():
         if indent_of(line) >= CODE_INDENT and (opened or not any_indent):
             break
         if opened and _is_content(line, opened[-1].marker):

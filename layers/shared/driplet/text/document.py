@@ -2,10 +2,11 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 from driplet.text.alignment import Alignment
@@ -46,6 +47,8 @@ class Span(NamedTuple):
 
 # Twice as fast as Span(), for the hottest loops in the package: clipping and building.
 new_span = partial(tuple.__new__, Span)
+_START = attrgetter("start")
+_FEW_SPANS = 32
 
 
 def clip(spans: Iterable[Span], start: int, end: int) -> tuple[Span, ...]:
@@ -76,6 +79,8 @@ class Document:
     text: str = ""
     spans: tuple[Span, ...] = ()
     settled: int = -1
+    # For each span, the index of the one around it, or -1. Filled in when a slice first needs it.
+    _parents: list[int] = field(default_factory=list, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "text", sendable(self.text))
@@ -92,7 +97,22 @@ class Document:
         if start == 0 and end == len(self.text):
             return self
         settled = max(0, self.settled - start)
-        return Document(self.text[start:end], clip(self.spans, start, end), settled)
+        spans = clip(self._spans_between(start, end), start, end)
+        return Document(self.text[start:end], spans, settled)
+
+    def _spans_between(self, start: int, end: int) -> Sequence[Span]:
+        """At least those. Going through all for each message would take quadratic time."""
+        spans, parents = self.spans, self._parents
+        first = bisect_left(spans, start, key=_START)
+        if first < _FEW_SPANS:
+            return spans
+        if not parents:
+            parents[:] = _parents_of(spans)
+        around, index = [], first - 1
+        while index >= 0:
+            around.append(spans[index])
+            index = parents[index]
+        return [*reversed(around), *spans[first : bisect_left(spans, end, key=_START)]]
 
     def content_start(self) -> int:
         """Where the text begins: at its indentation, if that is a code line's or a list item's."""
@@ -196,6 +216,16 @@ class Document:
         # DynamoDB hands numbers back as Decimal.
         spans = (Span(k, int(a), int(b), *data) for k, a, b, *data in value.get("spans", ()))
         return Document(value["text"], tuple(spans), int(value.get("settled", -1)))
+
+
+def _parents_of(spans: Sequence[Span]) -> list[int]:
+    parents: list[int] = []
+    for index, span in enumerate(spans):
+        parent = index - 1
+        while parent >= 0 and spans[parent].end <= span.start:
+            parent = parents[parent]
+        parents.append(parent)
+    return parents
 
 
 def target_suffix(label: str, target: str) -> str:

@@ -3,8 +3,6 @@
 import re
 from typing import NamedTuple
 
-import regex
-
 from driplet.text.events import NEW_LINE, Event, TextEnd
 from driplet.text.latex import plain_form
 
@@ -12,7 +10,7 @@ LONGEST_FORMULA = 300
 BLOCK_ENDS = {"$$": "$$", "\\[": "\\]"}
 
 # A dollar sign before a digit is a price, unless maths or the closing one soon follows.
-FORMULA = regex.compile(
+FORMULA = (
     r"\$\$[^$`]++\$\$|\\\([^`]*?\\\)|\\\[[^`]*?\\\]|\$\d(?:[\w.,+-]| [-+<>] ){0,24}+\$"
     r"|\$(?:(?=[^\s\d$*`])|\d[^$\n`*\\^=]{0,12}+(?=[\\^=]))(?:\\\$|[^$\n`*]|\*[^$\n`*])++\$"
 )

@@ -5,7 +5,6 @@ does not depend on fragment edges, nothing is read twice, and little is ever und
 """
 
 import re
-from contextlib import suppress
 from copy import copy
 
 import regex
@@ -46,15 +45,17 @@ class Inline:
         scanner.extend(more, ending)
         text = scanner.text
         specials = _SPECIAL_OR_DEFINITION if self._may_define else _SPECIAL
-        with suppress(Undecided):
-            while scanner.index < len(text):
-                special = specials.search(text, scanner.index)
-                start = special.start() if special else len(text)
-                if start > scanner.index:
-                    self._emit(start - scanner.index, text[scanner.index : start])
-                self._pairing.expire(scanner.position)
+        while scanner.index < len(text):
+            special = specials.search(text, scanner.index)
+            start = special.start() if special else len(text)
+            if start > scanner.index:
+                self._emit(start - scanner.index, text[scanner.index : start])
+            self._pairing.expire(scanner.position)
+            try:
                 if special:
                     self._read_special()
+            except Undecided:
+                break
         if ending is not TextEnd.GROWING:
             self._pairing.expire(scanner.position)
             self._pairing.finish(ending)

@@ -8,6 +8,7 @@ import regex
 from driplet.text.document import target_suffix
 from driplet.text.escapes import unescape
 from driplet.text.events import CLOSE, Definition, Event, LinkTarget, Open, has_link, text_of
+from driplet.text.scanner import compiled
 
 LONGEST_NAME = 100
 # With its label this fits the smallest message of any platform, Instagram's 1,000 bytes.
@@ -20,19 +21,17 @@ _TITLE = r"""(?P<title>"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'|\((?:\\.|[^()\\])*+
 _GAP = r"[ \t\n]"
 _NAME = rf"(?:\\.|[^\[\]\\]){{0,{LONGEST_NAME}}}+"
 
-TARGET = regex.compile(rf"\]\({_GAP}*+{_ADDRESS}(?:{_GAP}++{_TITLE})?{_GAP}*+\)")
-NAME_AFTER_LABEL = regex.compile(rf"\]\[(?P<name>{_NAME})\]")
-LABEL_END = regex.compile(r"[^\[\]\n]*+\][(\[]")
-DEFINITION_START = regex.compile(rf" *+\[(?!\^){_NAME}\]:")
-AUTOLINK = regex.compile(
+TARGET = rf"\]\({_GAP}*+{_ADDRESS}(?:{_GAP}++{_TITLE})?{_GAP}*+\)"
+NAME_AFTER_LABEL = rf"\]\[(?P<name>{_NAME})\]"
+LABEL_END = r"[^\[\]\n]*+\][(\[]"
+DEFINITION_START = rf" *+\[(?!\^){_NAME}\]:"
+AUTOLINK = (
     r"<((?i:[a-z][a-z\d+.-]{1,31}://|mailto:|tel:)[^\s<>]++"
     r"|[\w.-]++:\d{2,5}+/[^\s<>]*+|[\w.+-]++@[\w-]++(?:\.[\w-]++)++)>"
 )
 CITATION = re.compile(r"\^?\d{1,2}(?:[,–-] ?\d{1,3})*")
 
-_DEFINITION = regex.compile(
-    rf" *+\[(?P<name>{_NAME})\]:{_GAP}*+{_ADDRESS}(?:{_GAP}++{_TITLE})?[ \t]*+(?:\n|\Z)"
-)
+_DEFINITION = rf" *+\[(?P<name>{_NAME})\]:{_GAP}*+{_ADDRESS}(?:{_GAP}++{_TITLE})?[ \t]*+(?:\n|\Z)"
 _WHOLE_NAME = re.compile(rf"(?!\^)(?=\s*\S){_NAME}")
 _WORDS = re.compile(r"[^\W\d_]{3}[^-+=/]*")
 _LIKE_ADDRESS = re.compile(r"[:/#.%]|\\[()]")
@@ -78,7 +77,7 @@ def read_target(match: regex.Match[str], label: str, *, after_name: bool) -> Lin
 
 def read_definition(text: str) -> tuple[Definition, int] | None:
     """The definition that the text begins with, and where its line ends."""
-    match = _DEFINITION.match(text)
+    match = compiled(_DEFINITION).match(text)
     if not match or not (name := name_of(match["name"])):
         return None
     if match["bare"] is not None and not _SURELY_ADDRESS.match(match["bare"]):

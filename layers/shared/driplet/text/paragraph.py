@@ -7,6 +7,7 @@ import regex
 from driplet.text.events import CLOSE, Break, Event, Open, TextEnd
 from driplet.text.inline import Inline
 from driplet.text.links import DEFINITION_START
+from driplet.text.scanner import compiled
 
 _LONGEST_TITLE = 60
 # A title is one sentence at most, so that waiting for its underline holds back no finished one.
@@ -56,15 +57,19 @@ class Paragraph:
     @property
     def takes_underline(self) -> bool:
         last_line = self._start.rpartition("\n")[2]
-        return not (self._is_lazy or self.is_heading or DEFINITION_START.match(last_line))
+        return not (self._is_lazy or self.is_heading or _starts_definition(last_line))
 
     def as_title(self, char: str) -> list[Event] | None:
         """The heading that a line of this character makes of it, if it is fit to be one."""
         lines = self._start.split("\n")
         # Models put a rule straight under prose, and mean a rule.
         is_prose = char == "-" and (len(lines) > 1 or self.last_character in ".!。")
-        if self._title is None or is_prose or any(map(DEFINITION_START.match, lines)):
+        if self._title is None or is_prose or any(map(_starts_definition, lines)):
             return None
         events = (" " if isinstance(e, Break) else e for e in self.finish(TextEnd.FINAL))
         one_line = (e.replace("\n", " ") if isinstance(e, str) else e for e in events)
         return [Open("heading", "1" if char == "=" else "2"), *one_line, CLOSE]
+
+
+def _starts_definition(line: str) -> bool:
+    return compiled(DEFINITION_START).match(line) is not None

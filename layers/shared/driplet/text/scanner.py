@@ -1,6 +1,7 @@
 """A place in text that grows, from which a reader looks a bounded distance each way."""
 
 import re
+from functools import cache
 
 import regex
 
@@ -10,6 +11,9 @@ from driplet.text.events import TextEnd
 _WORD_REACH = 64
 _LOOK_BEHIND = 128
 _WORD = re.compile(rf"[!-~]{{0,{_WORD_REACH}}}")
+
+# Most replies need few of the long patterns, and compiling all would slow each cold start.
+compiled = cache(regex.compile)
 
 
 class Undecided(Exception):
@@ -69,13 +73,11 @@ class Scanner:
         self.character(reach - 1)
         return self.text[self.index : self.index + reach]
 
-    def match(
-        self, pattern: regex.Pattern[str], reach: int, offset: int = 0
-    ) -> regex.Match[str] | None:
+    def match(self, pattern: str, reach: int, offset: int = 0) -> regex.Match[str] | None:
         """Only in a preview can the match be `partial`, which means half typed."""
         start = self.index + offset
         open_ended = self.ending is not TextEnd.FINAL and len(self.text) <= start + reach
-        match = pattern.match(self.text, start, start + reach, partial=open_ended)
+        match = compiled(pattern).match(self.text, start, start + reach, partial=open_ended)
         if match and match.partial:
             self.wait()
         return match

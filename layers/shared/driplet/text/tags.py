@@ -19,14 +19,13 @@ STYLE_TAGS: dict[str, Kind | None] = {
 _HREF = r"""(?P<href>(?:https?://|mailto:|tel:)[^"'<>]++)"""
 _PAIRED = "|".join([*STYLE_TAGS, "sup"])
 
-TAG = regex.compile(
-    r"<(?:(?P<br>/?br ?/?)>"
+TAG = (
+    r"(?i)<(?:(?P<br>/?br ?/?)>"
     # A superscript link is a citation, whose brackets set it apart.
     rf"|(?P<opens>{'|'.join(STYLE_TAGS)}|sup(?=>\[))>"
     rf"""|(?P<opens>a) href=(?:"{_HREF}"|'{_HREF}')(?: [^<>]*+)?>"""
     rf"|/(?P<closes>a|{_PAIRED})>"
-    r"|(?P<whole>code|kbd|sup|sub)>(?P<content>[^<\n`]++)</(?P=whole)>)",
-    regex.I,
+    r"|(?P<whole>code|kbd|sup|sub)>(?P<content>[^<\n`]++)</(?P=whole)>)"
 )
 # The space that a line break takes with it, unless the sentence is about the tag.
 _AFTER_BREAK = re.compile(r" (?P<named>tag|element)|[ \t]*+\n?+")
