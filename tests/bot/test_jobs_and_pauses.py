@@ -160,9 +160,10 @@ async def test_what_a_job_says_in_a_pause_goes_out_once_that_ends(ending):
     assert tester.channel.files == []
     if ending == "lapse":
         assert await tester.pass_time(DAY) == READY
+    elif ending == "job":
+        assert await tester.run_job("back") == [*READY, "I am back."]
     else:
-        said = await (tester.run_job("back") if ending == "job" else tester.send("/bot"))
-        assert said == ["I am back.", *READY]
+        assert await tester.send("/bot") == ["I am back.", *READY]
     assert await tester.pass_time(2 * DAY) == []
     assert (tester.channel.buttons, len(tester.channel.files)) == (["Today"], 1)
     assert str(tester.history).count("bike is ready") == 1

@@ -109,7 +109,7 @@ async def test_nor_does_it_run_if_the_table_is_gone_before_it_can_be_withdrawn(l
     assert [exchange.in_history for exchange in await world.transcript()] == [False, True]
 
 
-@pytest.mark.parametrize("fault", [None, RateLimit(12), Outage(30)], ids=repr)
+@pytest.mark.parametrize("fault", [None, RateLimit(12), Outage(30), Outage(1000)], ids=repr)
 async def test_nor_if_a_cold_webhook_answered_too_late(fault, monkeypatch):
     world, runs = counting()
     age_discords_tokens_with(world, monkeypatch)
@@ -146,6 +146,22 @@ async def test_a_late_discord_turn_whose_webhook_was_in_time_runs_once_discord_s
     await world.settle()
     assert shown(chat) == runs == ["first"]
     assert any(call.fault for call in chat.calls)
+    assert world.lambda_seconds < 5
+
+
+async def test_a_discord_handler_that_has_begun_goes_on_after_its_token_has_expired(monkeypatch):
+    bot, done = Bot(), []
+
+    @bot.message
+    async def work(ctx):
+        for number in range(20):
+            await ctx.step(f"part {number}", asyncio.sleep, 90, repeatable=True)
+        done.append(ctx.text)
+
+    world = World(bot)
+    age_discords_tokens_with(world, monkeypatch)
+    await world.ask(world.chat("discord"), "first")
+    assert (done, await world.failures()) == (["first"], [])
 
 
 @pytest.mark.parametrize("per_second", [3, 20, 100])

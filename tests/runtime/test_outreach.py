@@ -404,3 +404,27 @@ async def test_a_command_makes_its_discord_channel_known():
     assert (await post(world, conversation=f"discord:{staff.id}", text="Hi")).status_code == 202
     await world.settle()
     assert shown(staff)[1:] == ["Hi"]
+
+
+@pytest.mark.parametrize("ending", ["resumed", "expired"])
+async def test_nothing_that_the_bot_starts_overtakes_what_a_pause_has_held(ending):
+    world, chat, conversation = await known_chat()
+
+    @world.bot.job("back")
+    async def back(ctx):
+        await ctx.reply("5")
+        if ending == "resumed":
+            await ctx.resume()
+        await ctx.reply("6")
+
+    await hand_over(world, conversation, seconds=100)
+    paused_at = world.now
+    for text in "1234":
+        await post(world, conversation=conversation, text=text)
+    await asyncio.sleep(10 if ending == "resumed" else paused_at + 100.5 - world.now)
+    await post(world, conversation=conversation, job="back")
+    await asyncio.sleep(0.5)
+    await post(world, conversation=conversation, text="7")
+    await world.settle()
+    assert shown(chat)[1:] == list("1234567")
+    assert chat.messages[-1].time - world.started < (20 if ending == "resumed" else 110)

@@ -46,9 +46,5 @@ class Channel(Protocol):
 class LooksUp(Protocol):
     """A channel whose webhooks leave out part of what a person sees."""
 
-    async def complete(self, message: Message, last_known: str, now: float) -> Message:
-        """With that part. `last_known` is the id of the transcript's newest message, if any.
-
-        Raises `NeverAcknowledged` if what they see is that the message failed. After
-        `RateLimited` or `Unavailable`, the turn waits and asks again.
-        """
+    async def complete(self, message: Message, last_known: str) -> Message:
+        """With that part. `last_known` is the id of the transcript's newest message, if any."""

@@ -15,7 +15,7 @@ from driplet.channels.discord_commands import button_in, is_shared, message_in, 
 from driplet.channels.downloads import FileHosts
 from driplet.channels.inbound import Json
 from driplet.channels.registry import Http
-from driplet.chat.incoming import Address, Message, StopPress
+from driplet.chat.incoming import Address, StopPress
 
 _PING, _COMMAND, _COMPONENT, _AUTOCOMPLETE = 1, 2, 3, 4
 _PONG, _DEFER, _ACKNOWLEDGE = {"type": 1}, {"type": 5}, {"type": 6}
@@ -24,8 +24,6 @@ _STOPPING, _UNWELCOME = (
     {"type": 4, "data": {"content": text, "flags": EPHEMERAL, **NO_PINGS}}
     for text in ("Stopping.", "This bot is private.")
 )
-# Discord waits 3 s for the webhook's answer, which may still be on its way as the turn starts.
-_DOUBTFUL_SECONDS = 2.5
 _FILE_HOSTS = ("cdn.discordapp.com", "media.discordapp.net")
 
 
@@ -77,13 +75,6 @@ class DiscordChannel:
             # /stop takes no turn, so nothing would ever replace a "thinking" placeholder.
             return Intake([message], _STOPPING if message.command == "stop" else _DEFER, _UNWELCOME)
         return Intake()
-
-    async def complete(self, message: Message, last_known: str, now: float) -> Message:
-        """A late turn's webhook may have been late too, or failed without withdrawing it."""
-        target = self.target(message.address)
-        if isinstance(target, DiscordReply) and now - message.sent_at > _DOUBTFUL_SECONDS:
-            await target.check_acknowledged()
-        return message
 
     def target(self, address: Address) -> DiscordReply | DiscordOutreach:
         api = DiscordApi(self._http, self._url)

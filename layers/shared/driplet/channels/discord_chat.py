@@ -41,6 +41,8 @@ _CAPABILITIES = Capabilities(
 # The worker can be ahead of the deferral, which Discord has taken 10 s to register.
 _DEFERRAL_WAITS = (0.25, 0.5, 1, 2, 4, 4)
 _DEFERRAL_SECONDS = 60
+# Discord waits 3 s for the webhook's answer, which may still be on its way as the turn starts.
+_DOUBTFUL_SECONDS = 2.5
 # Where a user installed the app and the server did not.
 _CAPPED_FOLLOW_UPS = 5
 # A command's placeholder, or the message whose button was tapped.
@@ -122,7 +124,10 @@ class DiscordReply:
     async def ping(self) -> None:
         await self._call("GET", _ORIGINAL)
 
-    async def check_acknowledged(self) -> None:
+    async def check_acknowledged(self, age: float) -> None:
+        """A late turn's webhook may have been late too, or failed without withdrawing it."""
+        if age <= _DOUBTFUL_SECONDS:
+            return
         if self._token_age > TOKEN_SECONDS:
             raise NeverAcknowledged("Discord has stopped waiting for the reply")
         try:

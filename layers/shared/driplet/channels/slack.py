@@ -52,7 +52,7 @@ class SlackChannel:
     def target(self, address: Address) -> SlackChat:
         return (SlackThread if address.route["thread"] else SlackChat)(self._api, address)
 
-    async def complete(self, message: Message, last_known: str, now: float) -> Message:
+    async def complete(self, message: Message, last_known: str) -> Message:
         return await self._lookups.complete(message, last_known)
 
     async def download(self, source: str, max_bytes: int) -> bytes:

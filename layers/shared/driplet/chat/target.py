@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 
 from driplet.chat.buttons import Button
 from driplet.chat.file import File, FileLimit, FileRef
@@ -203,6 +203,17 @@ class Pings(Protocol):
 class Dismisses(Protocol):
     async def dismiss(self) -> None:
         """The turn has ended with no message, so any placeholder can go."""
+
+
+@runtime_checkable
+class NeedsAcknowledging(Protocol):
+    """Its platform tells the user of a failure if the webhook's answer is late."""
+
+    async def check_acknowledged(self, age: float) -> None:
+        """Raise `NeverAcknowledged` if it did, or another `SendError` if that is not known yet.
+
+        `age` is the seconds since the user's message.
+        """
 
 
 class KeepsDrafts(Protocol):

@@ -2,11 +2,11 @@
 
 import asyncio
 import logging
-import math
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 
 from driplet.channels.base import LooksUp
 from driplet.chat.attachment import MAX_FILE_BYTES, Attachment, AttachmentUnreadable
@@ -95,9 +95,9 @@ class Deployed:
 
     async def complete(self, message: Message, last_known: str) -> Message:
         channel = None if self.broadcast else self.services.channel(self.channel)
-        if not isinstance(channel, LooksUp):
-            return message
-        return await self._patiently(lambda: channel.complete(message, last_known, self.clock()))
+        if isinstance(channel, LooksUp):
+            return await channel.complete(message, last_known)
+        return message
 
     async def transcribe(self, file: Attachment) -> str:
         try:
@@ -110,28 +110,27 @@ class Deployed:
 
     async def download(self, file: Attachment, max_bytes: int) -> bytes:
         """The best copy that can be had."""
-        until, cause = self.clock() + _DOWNLOAD_PATIENCE, "the platform gave no link to it"
+        give_up_at, cause = self.clock() + _DOWNLOAD_PATIENCE, "the platform gave no link to it"
         for source in file.sources:
             try:
-                channel = self.services.channel(self.channel)
-                return await self._patiently(partial(channel.download, source, max_bytes), until)
-            except (AttachmentUnreadable, SendError) as error:
+                return await self._fetch(source, max_bytes, give_up_at)
+            except AttachmentUnreadable as error:
                 cause = str(error)
         raise AttachmentUnreadable(cause)
 
-    async def _patiently[T](self, call: Callable[[], Awaitable[T]], until: float = math.inf) -> T:
-        """Waits out a platform's rate limits and outages."""
-        failures = 0
-        while True:
+    async def _fetch(self, source: str, max_bytes: int, give_up_at: float) -> bytes:
+        channel = self.services.channel(self.channel)
+        for failures in count(1):
             try:
-                return await call()
+                return await channel.download(source, max_bytes)
             except SendError as error:
-                failures += 1
                 told = error.retry_after if isinstance(error, RateLimited) else 0.0
                 wait = max(told, backoff(failures, LONGEST_WAIT))
-                if isinstance(error, Refused) or self.clock() + wait > until:
-                    raise
-            await asyncio.sleep(wait)
+                if isinstance(error, Refused) or self.clock() + wait > give_up_at:
+                    cause = str(error)
+                    break
+                await asyncio.sleep(wait)
+        raise AttachmentUnreadable(cause)
 
     async def schedule(self, event: Event, delay: float) -> None:
         try:
@@ -150,7 +149,8 @@ class Deployed:
         services, conversation = self.services, self.lease.conversation
         key = event_key(Outreach(conversation, id))
         with suppress(InboxFull):  # Then it comes when it is due.
-            if entry := await self.lease.insist(partial(services.inbox.release, conversation, key)):
+            release = partial(services.inbox.release, conversation, key, early=True)
+            if entry := await self.lease.insist(release):
                 await services.start_job(conversation, entry, "-early")
 
     async def send(self, outreach: Outreach, delay: float) -> None:

@@ -130,13 +130,17 @@ class Inbox:
         item = await self._mark(event, delay, body=pack(EVENT.write(within_limits(event))))
         return None if item.get("answered") else str(item["entry"])
 
-    async def release(self, conversation: str, key: str) -> str | None:
-        """Returns its entry, unless it has been answered or erased."""
+    async def release(self, conversation: str, key: str, *, early: bool = False) -> str | None:
+        """Returns its entry, unless it has been answered or erased.
+
+        One that is `early` arrives now, or whatever comes before it is due would overtake it.
+        """
         item = await self._table.get(_item_key(conversation, key))
         if not item or item.get("answered"):
             return None
-        await self._enlist(conversation, item["entry"])
-        return str(item["entry"])
+        entry = min(item["entry"], self._new_entry(key)) if early else item["entry"]
+        await self._enlist(conversation, entry)
+        return str(entry)
 
     async def withdraw(self, event: Event) -> bool:
         """Make sure that it never takes a turn. False if its turn has already begun."""
@@ -256,15 +260,17 @@ class Inbox:
     async def _mark(self, event: Event, delay: float = 0.0, **attributes: object) -> Item:
         """The event's item: this one, or the one that an earlier delivery stored."""
         now = self._table.clock()
-        self._last_arrival = max(round(now * 1e6), self._last_arrival + 1)
-        entry = f"{self._last_arrival + round(delay * 1e6):017d}-{event_key(event)}"
-        item = self._item(event, entry=entry, **attributes)
+        item = self._item(event, entry=self._new_entry(event_key(event), delay), **attributes)
         item["expires"] += math.ceil(delay)
         try:
             await self._table.put(item, "attribute_not_exists(pk) OR expires <= :now", now=int(now))
         except ConditionFailed as failed:
             return failed.item
         return item
+
+    def _new_entry(self, key: str, delay: float = 0.0) -> str:
+        self._last_arrival = max(round(self._table.clock() * 1e6), self._last_arrival + 1)
+        return f"{self._last_arrival + round(delay * 1e6):017d}-{key}"
 
     def _item(self, event: Event, **attributes: object) -> Item:
         key = _item_key(event.address.conversation, event_key(event))

@@ -54,6 +54,7 @@ class TurnAccess:
         self.starter = Starter(message, driver, self.names, surroundings)
         self._driver = driver
         self._store = store
+        self._has_held = bool(memory.held)
         self._history_from = journal.history_from or memory.history_from
         self._history: list[Exchange] | None = None
         self._cut: HistoryCut | None = None
@@ -103,7 +104,13 @@ class TurnAccess:
         await self.steps.record(PausedUntil(seconds and self.surroundings.clock() + seconds))
         if not seconds:
             self.paused = False
-            self._driver.post(self._driver.delivery.silence, False)
+            self._driver.post(self._speak_again)
+
+    def _speak_again(self) -> None:
+        """A job that comes after held messages stays silent, so that its own follow them."""
+        progress = self.journal.progress
+        is_behind = self._has_held or any(reply.withheld for reply in progress.replies.values())
+        self._driver.delivery.silence(self.unprompted and progress.silenced and is_behind)
 
     async def read_file(self, ref: FileRef) -> File | None:
         return (await self._driver.ask(partial(self._store.read_file, ref))).file

@@ -3,13 +3,15 @@
 import asyncio
 from dataclasses import dataclass, replace
 
-from driplet.chat.errors import NeverAcknowledged
+from driplet.chat.errors import NeverAcknowledged, RateLimited, SendError
 from driplet.chat.incoming import Handover, Message, Outreach, message_of
+from driplet.chat.target import NeedsAcknowledging
 from driplet.delivery.driver import Driver
 from driplet.turn.access import TurnAccess
 from driplet.turn.completion import complete
 from driplet.turn.journal import TURNED_DOWN, Attempted, Handled, Journal, Judged, PausedUntil
 from driplet.turn.offers import Objection, recognise, remove_used_buttons
+from driplet.turn.outreach import is_behind_held
 from driplet.turn.plan import Assignment, Handler
 from driplet.turn.store import Memory, Store, Surroundings
 from driplet.turn.supervision import Supervisor
@@ -32,6 +34,31 @@ class Handling:
         # As it was when the turn began, so that a handler which runs again is not cut out.
         began = next(iter(self.journal.attempts), self.surroundings.clock())
         self.paused = self.memory.paused_until > began
+        self.starts_silent = self.paused or is_behind_held(
+            self.assignment.event, self.memory, began
+        )
+
+    async def turn_down_if_failed(self) -> float:
+        """A user who saw their message fail will send it again, so it must not run after all.
+
+        Returns the seconds to wait if the platform cannot say yet, or else 0.
+        """
+        event, target, clock = (
+            self.assignment.event,
+            self.assignment.target,
+            self.surroundings.clock,
+        )
+        if not (isinstance(event, Message) and isinstance(target, NeedsAcknowledging)):
+            return 0.0
+        try:
+            await target.check_acknowledged(clock() - event.sent_at)
+        except NeverAcknowledged:
+            self.journal.record(Attempted(clock()))
+            self.journal.record(TURNED_DOWN)
+        except SendError as error:
+            told = error.retry_after if isinstance(error, RateLimited) else 0.0
+            return max(told, (clock() - self.assignment.arrived_at) / 4, 1.0)
+        return 0.0
 
     async def run(self, max_attempts: int) -> Handled:
         journal, event = self.journal, self.assignment.event
@@ -49,12 +76,6 @@ class Handling:
             return await keep_up(event, journal, self.driver, self.store)
         if objection:
             return Handled("ignored", notice=getattr(self.assignment.plan.texts, objection, ""))
-        try:
-            return await self._answer(message)
-        except NeverAcknowledged:
-            return TURNED_DOWN
-
-    async def _answer(self, message: Message) -> Handled:
         if self._is_left_to_person:
             await complete(message, self.journal, self.store, self.surroundings)
             return Handled("paused" if message.addressed else "ignored")

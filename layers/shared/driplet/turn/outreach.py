@@ -56,18 +56,32 @@ async def hold_for_pause(
 ) -> Memory:
     """What the bot had to say by itself goes out once the pause is over, however that ends."""
     until = before.paused_until if journal.paused_until is None else journal.paused_until
-    wait = max(0.0, until - surroundings.clock())
-    held = list(before.held) if wait and until >= before.paused_until else []
-    for id in before.held if until < before.paused_until else ():
+    now, was_cut_short = surroundings.clock(), until < before.paused_until
+    for id in before.held if was_cut_short else ():
         await surroundings.hasten(id)
+    held = list(before.held) if now < _all_due_at(before) and not was_cut_short else []
+    is_over = now >= until and not held
     for each in _withheld(event, turn, journal) if isinstance(event, Outreach) else ():
         if each.id not in held:  # One that is held again, as the pause grew, keeps its place.
             place = held.index(event.id) if event.id in held else len(held)
             held[place : place + 1] = [each.id]
         # A second apart, because timers that are due together run in any order.
-        await surroundings.schedule(each, wait and wait + held.index(each.id))
-    held = held if wait else []
-    return replace(before, paused_until=until if wait else 0.0, held=tuple(held[-_MOST_HELD:]))
+        due = now if is_over else until + held.index(each.id)
+        await surroundings.schedule(each, max(0.0, due - now))
+    if is_over:
+        return replace(before, paused_until=0.0, held=())
+    return replace(before, paused_until=until, held=tuple(held[-_MOST_HELD:]))
+
+
+def is_behind_held(event: Event, memory: Memory, now: float) -> bool:
+    """Whether what a pause has held is still going out, and must not be overtaken by this."""
+    all_are_listed = len(memory.held) < _MOST_HELD
+    is_new = isinstance(event, Outreach) and all_are_listed and event.id not in memory.held
+    return is_new and now < _all_due_at(memory)
+
+
+def _all_due_at(memory: Memory) -> float:
+    return memory.paused_until + len(memory.held)
 
 
 def _withheld(event: Outreach, turn: str, journal: Journal) -> Iterator[Outreach]:

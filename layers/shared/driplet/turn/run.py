@@ -108,7 +108,7 @@ class Turn:
             assignment, journal, self._driver, self.supervisor, store, surroundings, memory
         )
         self._is_from_staff = isinstance(event, Outreach) and event.as_staff
-        if self._handling.paused and journal.paused_until != 0 and not self._is_from_staff:
+        if self._handling.starts_silent and journal.paused_until != 0 and not self._is_from_staff:
             self._delivery.silence(True)
 
     def make_way(self, request: str) -> None:
@@ -156,6 +156,8 @@ class Turn:
 
     async def _advance(self, max_attempts: int) -> float:
         journal, driver, plan = self.journal, self._driver, self._assignment.plan
+        if not journal.attempts and (wait := await self._handling.turn_down_if_failed()):
+            return wait
         if journal.handled is None and journal.progress.refusal is None:
             journal.record(await self._handling.run(max_attempts))
         else:
