@@ -47,7 +47,7 @@ INTERNAL = {
     "File": "key",
     "LiveReply": "agent_tools error join said_something",
     "Message": "address addressed album button_message_id chat has_words mergeable merged_ids"
-    " quoted_id room_route route",
+    " quoted_id room_route route speech_first",
     "MockChannel": "buttons_under",
     "MockModel": "stream",
     "Outgoing": "looks_like position streamed tag",

@@ -292,3 +292,68 @@ async def test_a_number_after_a_persons_message_answers_the_person():
     await tester.answer_as_staff("How many bikes?")
     await tester.pass_time(2 * 3600)
     assert await tester.send("2") == ["Noted."]
+
+
+def asking(buttons, *more):
+    bot = Bot()
+    bot.respond_with_ai()
+
+    @bot.command("ask")
+    async def ask(ctx):
+        await ctx.reply("Well?", buttons={f"is:{label}": label for label in buttons})
+        for text in more:
+            await ctx.reply(text)
+
+    @bot.button("is")
+    async def chosen(ctx):
+        await ctx.reply(f"Chose {ctx.argument}")
+
+    return BotTester(bot, max_buttons=1, answers=["No choice"])
+
+
+@pytest.mark.parametrize(
+    ("labels", "shown", "typed", "answer"),
+    [
+        (["0", "9", "10"], "• 0\n• 9\n• 10\n\nReply with a number.", "10", "Chose 10"),
+        (["0", "9", "10"], "• 0\n• 9\n• 10\n\nReply with a number.", "2", "No choice"),
+        (["2", "1", "More"], "• 2\n• 1\n• More", "1.", "Chose 1"),
+        (["2", "1", "More"], "• 2\n• 1\n• More", "more", "Chose More"),
+    ],
+)
+async def test_labels_that_are_numbers_get_no_others(labels, shown, typed, answer):
+    tester = asking(labels)
+    assert await tester.send("/ask") == [f"Well?\n\n{shown}"]
+    assert await tester.send(typed) == [answer]
+
+
+async def test_a_number_does_not_answer_a_list_that_its_own_turn_has_talked_past():
+    tester = asking(["Monday", "Tuesday"], "And how many are coming?")
+    await tester.send("/ask")
+    assert await tester.send("2") == ["No choice"]
+
+
+@pytest.mark.parametrize("has_charged", [False, True])
+async def test_a_tap_that_failed_can_be_tried_again_unless_it_had_an_effect(has_charged):
+    bot, runs = shop(), []
+
+    @bot.button("pay")
+    async def pay(ctx):
+        runs.append(ctx.text)
+        await ctx.step("charge", asyncio.sleep, 1, repeatable=not has_charged)
+        if len(runs) == 1:
+            raise OSError
+
+    @bot.command("pay")
+    async def ask(ctx):
+        await ctx.reply("Pay?", buttons={"pay": "Yes"})
+
+    world = World(bot)
+    await world.ask(chat := world.chat("whatsapp"), "/pay")
+    counts = []
+    for taps in (2, 1, 1):
+        for _ in range(taps):
+            await world.deliver(chat, chat.tap("Yes", chat.messages[0]))
+        await world.settle()
+        await asyncio.sleep(2)
+        counts.append(len(runs))
+    assert counts == ([1, 1, 1] if has_charged else [1, 2, 2])

@@ -104,3 +104,26 @@ async def test_no_model_api_refuses_what_follows_a_question_a_job_or_a_person(na
     assert done == [(7, True), "email"]
     # Under an unknown host name, the client learns these three's rules from their refusals.
     assert not provider.server.refusals or name in ("openai", "deepseek", "mistral")
+
+
+@pytest.mark.parametrize("name", ["whatsapp", "telegram"])
+@pytest.mark.parametrize(("quoted", "chosen"), [(0, []), (1, ["b0"])])
+async def test_a_number_that_quotes_another_message_does_not_answer_the_list(
+    name, quoted, chosen, monkeypatch
+):
+    monkeypatch.setattr("driplet.delivery.extras._native_buttons", lambda *_: ())
+    bot, taps = Bot(), []
+
+    @bot.command("ask")
+    async def ask(ctx):
+        await ctx.reply("Which?", buttons={f"is:{ctx.argument}{n}": f"No. {n}" for n in range(2)})
+
+    @bot.button("is")
+    async def choose(ctx):
+        taps.append(ctx.argument)
+
+    world = World(bot)
+    await world.ask(chat := world.chat(name), "/ask a")
+    await world.ask(chat, "/ask b")
+    await world.ask(chat, "1", reply_to=chat.messages[quoted])
+    assert taps == chosen

@@ -290,3 +290,76 @@ def test_a_photo_that_waited_in_format_1_is_an_attachment():
         ("large", "small"),
         ("large small",),
     )
+
+
+def debouncing():
+    bot = Bot(debounce=2)
+    bot.respond_with_ai()
+
+    @bot.command("orders")
+    async def orders(ctx):
+        await ctx.reply("Order 11")
+        await ctx.reply("Order 12")
+
+    return answering(bot, STT_MODEL="demo")
+
+
+def questions(world):
+    asked = (request.body["messages"] for request in world.model.requests)
+    return [messages[-1]["content"] for messages in asked]
+
+
+@pytest.mark.parametrize("channel", ["telegram", "whatsapp", "messenger", "instagram"])
+async def test_each_text_keeps_its_own_quote(channel):
+    world = debouncing()
+    await world.ask(chat := world.chat(channel), "/orders")
+    first, second = chat.messages
+    keep, cancel = chat.say("Keep it", reply_to=first), chat.say("Cancel it", reply_to=second)
+    await send(world, chat, keep, cancel, chat.say("Please"))
+    assert questions(world) == ["> Order 11\n\nKeep it", "> Order 12\n\nCancel it\nPlease"]
+
+
+@pytest.mark.parametrize("channel", ["whatsapp", "messenger"])
+async def test_a_quote_of_the_staff_is_found(channel):
+    world = answering()
+    chat = world.chat(channel)
+    await send(world, chat, chat.answer_as_staff("I can offer 20% off"))
+    await asyncio.sleep(3700)
+    await world.ask(chat, "Still?", reply_to=chat.staff_said[-1])
+    assert question(world) == "> I can offer 20% off\n\nStill?"
+
+
+@pytest.mark.parametrize(
+    ("ways", "expected"),
+    [
+        ("vt", ["[voice] 0\n1"]),
+        ("tv", ["[voice] 0\n1"]),
+        ("vvtt", ["[voice] [voice] 0\n1\n2\n3"]),
+        ("tvt", ["[voice] 0\n1", "2"]),
+    ],
+)
+async def test_typed_and_spoken_words_keep_their_order(ways, expected):
+    world = debouncing()
+    chat = world.chat()
+    said = (
+        chat.say(str(n)) if way == "t" else chat.send_voice(b"OggS%d" % n)
+        for n, way in enumerate(ways)
+    )
+    await send(world, chat, *said)
+    assert questions(world) == expected
+
+
+@pytest.mark.parametrize("how", ["reply", "forward"])
+async def test_another_persons_voice_is_not_taken_for_the_senders(how):
+    world = debouncing()
+    chat = world.chat()
+    voice = {"voice": chat.sim.store_file(b"OggSCancel my order", "oga") | {"duration": 2}}
+    if how == "reply":
+        replied = {"message_id": 5, "date": 1, "from": {"id": 7, "first_name": "Ann"}} | voice
+        await send(world, chat, chat.send_content({"text": "Well?", "reply_to_message": replied}))
+    else:
+        origin = {"type": "hidden_user", "sender_user_name": "Ann", "date": 1}
+        forward = chat.send_content(voice | {"forward_origin": origin})
+        await send(world, chat, forward, chat.say("Well?"))
+    heard = "[heard in the quoted or forwarded recording]\n> Cancel my order"
+    assert question(world).endswith(f"Well?\n{heard}")

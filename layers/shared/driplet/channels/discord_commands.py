@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from driplet.channels.discord_bodies import EPHEMERAL, OWNER_MARK, STOP_ID
-from driplet.channels.inbound import Json, as_tap, attachment, with_content
+from driplet.channels.inbound import Json, as_quoted, as_tap, attachment, with_content
 from driplet.chat.attachment import Attachment
 from driplet.chat.buttons import ID_PREFIX
 from driplet.chat.incoming import Message
@@ -105,7 +105,8 @@ def message_in(item: Json, user: Json, conversation: str) -> Message | None:
     argument = " ".join(strings).strip()
     target = resolved["messages"][data["target_id"].id]
     uploads = (o["value"].id for o in options if o["type"].integer == _ATTACHMENT_OPTION)
-    files = [resolved["attachments"][upload] for upload in uploads] + list(target["attachments"])
+    files = [_file(resolved["attachments"][upload]) for upload in uploads]
+    files += as_quoted(map(_file, target["attachments"]))
     asked = name == "ask" and bool(argument or files or target)
     message = replace(
         message,
@@ -115,7 +116,7 @@ def message_in(item: Json, user: Json, conversation: str) -> Message | None:
         quoted=lines(_words_of(target)),
         details=lines(_other_options(options, resolved)),
     )
-    return with_content(message, list(map(_file, files)), message.details) if files else message
+    return with_content(message, files, message.details) if files else message
 
 
 def _file(file: Json) -> Attachment:

@@ -3,7 +3,7 @@
 import hmac
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import unquote_plus
@@ -117,6 +117,10 @@ def attachment(
     media_type = media_type.partition(";")[0].strip().lower()[:_MAX_NAME_LENGTH]
     usable = tuple(source for source in sources if 0 < len(source) <= _MAX_LINK_LENGTH)
     return Attachment(kind or kind_of(media_type), media_type, name[-_MAX_NAME_LENGTH:], usable)
+
+
+def as_quoted(files: Iterable[Attachment]) -> list[Attachment]:
+    return [replace(file, quoted=True) for file in files]
 
 
 def with_content(message: Message, files: Sequence[Attachment], details: str) -> Message:

@@ -11,6 +11,7 @@ from driplet.channels.base import Intake
 from driplet.channels.downloads import FileHosts
 from driplet.channels.inbound import (
     Json,
+    as_quoted,
     as_tap,
     command_addressee,
     same_secret,
@@ -104,6 +105,7 @@ class TelegramChannel:
             text=content.text_of(item),
             sent_at=item["date"].number,
             quoted=item["quote"]["text"].text or _shown(replied or item["external_reply"]),
+            quoted_id=replied["message_id"].id,
             locale=item["from"]["language_code"].id,
             forwarded_from=content.forwarded_from(item),
             album=item["media_group_id"].id,
@@ -112,7 +114,7 @@ class TelegramChannel:
         story = note("in reply to a story") if item["reply_to_story"] else ""
         details = lines([story, content.details_of(item)])
         message = with_command(with_content(message, list(content.attachments_of(item)), details))
-        if files := list(content.attachments_of(replied or item["external_reply"])):
+        if files := as_quoted(content.attachments_of(replied or item["external_reply"])):
             message = with_content(message, [*message.attachments, *files], details)
         return await self._if_called(message, item, replied) if message.in_group else message
 

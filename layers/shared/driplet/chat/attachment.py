@@ -25,6 +25,8 @@ class Attachment:
     name: str = field(default="", repr=False)
     # The platform's id or signed link, then those of smaller copies.
     sources: tuple[str, ...] = field(default=(), repr=False)
+    # It is from a message that the sender replied to, or forwarded beside their own.
+    quoted: bool = False
     # Set while a turn runs.
     download: Callable[[int], Awaitable[bytes]] | None = field(
         default=None, repr=False, compare=False

@@ -1,6 +1,6 @@
 """Buttons: as an author gives them, as a platform carries them, and as a numbered list."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from driplet.chat.wording import lines
@@ -42,5 +42,18 @@ def offer_of(short: str) -> str:
     return short.removeprefix(ID_PREFIX).partition(".")[0]
 
 
-def numbered(labels: Iterable[str]) -> str:
+def number_in(text: str) -> int | None:
+    """The number that a text is, as in "2", "2." or "2)"."""
+    digits = text.strip().rstrip(".)")
+    return int(digits) if digits.isdecimal() else None
+
+
+def takes_numbers(labels: Iterable[str]) -> bool:
+    """Not if a label is a number itself, as "10" could then mean either."""
+    return all(number_in(label) is None for label in labels)
+
+
+def as_list(labels: Collection[str]) -> str:
+    if not takes_numbers(labels):
+        return lines(f"• {label}" for label in labels)
     return lines(f"{number}. {label}" for number, label in enumerate(labels, 1))

@@ -64,7 +64,9 @@ class Message:
     forwarded_from: str = field(default="", repr=False)
     # The words in its voice notes, once they have been transcribed.
     speech: str = field(default="", repr=False)
-    # The message that it replies to, where the platform gives only the id.
+    # In merged messages, those were sent before the text.
+    speech_first: bool = False
+    # The message that it replies to. Some platforms give only this, and not its text.
     quoted_id: str = ""
     # It was posted under earlier messages, which the bot may not have been sent.
     in_thread: bool = False

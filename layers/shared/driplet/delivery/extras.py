@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from driplet.chat.buttons import Button, numbered, short_id
+from driplet.chat.buttons import Button, as_list, number_in, short_id, takes_numbers
 from driplet.delivery.progress import Piece
 from driplet.delivery.reply import Reply
 from driplet.delivery.writer import Writer
@@ -15,8 +15,9 @@ def with_choices(document: Document, reply: Reply, writer: Writer) -> Document:
     if not (labels := reply.extras.buttons.values()):
         return document
     if not _native_buttons(reply, writer):
-        listed = Document(numbered(labels)), Document(writer.texts.choose_by_number)
-        return Document.join([document, *listed])
+        by_number = takes_numbers(labels) or None not in map(number_in, labels)
+        advice = writer.texts.choose_by_number if by_number else ""
+        return Document.join([document, Document(as_list(labels)), Document(advice)])
     return Document(writer.texts.choose or "…") if document.blank else document
 
 

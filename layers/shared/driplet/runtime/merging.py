@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import TypeGuard
 
 from driplet.bot.router import Bot
-from driplet.channels.inbound import with_content
+from driplet.channels.inbound import as_quoted, with_content
 from driplet.chat.attachment import MAX_FILES
 from driplet.chat.incoming import Event, Handover, Message, Outreach
 from driplet.chat.wording import forward, lines
@@ -38,15 +39,29 @@ def next_turn(inbox: Sequence[Waiting], bot: Bot) -> list[Waiting]:
         gap = arrival_of(waiting.entry) - arrival_of(turn[-1].entry)
         belongs = _is_next_piece(together[-1], message, gap) or _asks_alike(together, message, bot)
         together.append(message)
-        if not (
-            belongs
-            and _is_plain(message)
-            and sum(len(m.text) + len(m.details) for m in together) <= MAX_TEXT_CHARS
-            and sum(len(m.attachments) for m in together) <= MAX_FILES
-        ):
+        if not (belongs and _is_plain(message) and _fit_one_message(together)):
             break
         turn.append(waiting)
     return turn
+
+
+def _fit_one_message(messages: Sequence[Message]) -> bool:
+    """It has one quote, one text and one stretch of speech."""
+    return (
+        sum(len(each.text) + len(each.details) for each in messages) <= MAX_TEXT_CHARS
+        and sum(len(each.attachments) for each in messages) <= MAX_FILES
+        and len({(each.quoted, each.quoted_id) for each in messages} - {("", "")}) <= 1
+        and len(_ways_of_saying(messages)) <= 2
+    )
+
+
+def _ways_of_saying(messages: Sequence[Message]) -> list[str]:
+    """Such as ["speech", "text"] for voice notes that were followed by typed words."""
+    ways: list[str] = []
+    for message in messages:
+        speaks = any(file.kind == "voice" and not file.quoted for file in message.attachments)
+        ways += ["text"] * bool(message.text) + ["speech"] * speaks
+    return [way for way, _ in groupby(ways)]
 
 
 def _is_plain(event: Event) -> TypeGuard[Message]:
@@ -93,6 +108,7 @@ def merged(events: Sequence[Event]) -> Event:
         argument=lines([first.argument, rest]) if first.command else "",
         quoted=lines(dict.fromkeys(message.quoted for message in messages)),
         quoted_id=next((each.quoted_id for each in messages if each.quoted_id), ""),
+        speech_first=_ways_of_saying(messages)[:1] == ["speech"],
         addressed=any(message.addressed for message in messages),
     )
     files = dict.fromkeys(file for message in messages for file in message.attachments)
@@ -104,4 +120,5 @@ def _with_forward_set_apart(message: Message) -> Message:
     if not message.forwarded_from:
         return message
     details = lines([forward(message.forwarded_from, message.text), message.details])
-    return replace(message, text="", forwarded_from="", details=details)
+    files = tuple(as_quoted(message.attachments))
+    return replace(message, text="", forwarded_from="", details=details, attachments=files)

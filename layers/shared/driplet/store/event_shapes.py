@@ -43,7 +43,7 @@ EVENT = one_of(
             "channel id conversation chat sender text sender_name kind command argument in_group"
             " sent_at quoted mergeable route locale details forwarded_from quoted_id in_thread"
             " album addressed room_route button button_message_id raw",
-            attachments=many(fields_of(Attachment, "kind media_type name", sources=many())),
+            attachments=many(fields_of(Attachment, "kind media_type name quoted", sources=many())),
         ),
         "undelivered": variant(
             Undelivered, "id message_id cause retry_after by_user surely_ours", address=_ADDRESS

@@ -39,7 +39,12 @@ _ENDING = fields_of(
     hook_error=_ERROR,
     extras=EXTRAS,
 )
-OFFER = fields_of(journal.Offer, "id buttons at asker used_by chosen", call=_TOOL_USE)
+OFFER = fields_of(
+    journal.Offer,
+    "id buttons at asker used_by chosen reopened_at",
+    call=_TOOL_USE,
+    message_ids=many(),
+)
 MEMORY = fields_of(Memory, "state history_from listed confirming paused_until", held=many())
 
 RECORD = one_of(

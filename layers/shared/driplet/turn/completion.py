@@ -40,7 +40,8 @@ async def _text_of(message_id: str, store: Store) -> str:
     async with aclosing(store.read_transcript()) as exchanges:
         async for exchange in exchanges:
             if message_id in exchange.asked:
-                return next((line.text for line in exchange.lines if line.role == "user"), "")
+                by_people = (line for line in exchange.lines if line.role in ("user", "staff"))
+                return next((line.text for line in by_people), "")
             for sent in exchange.sent:
                 if sent.message_id == message_id:
                     return sent.text

@@ -98,7 +98,10 @@ class TurnEnd:
 
     def _exchange(self, outcome: Outcome, failure: str) -> Exchange:
         journal, event, plan = self.journal, self.assignment.event, self.assignment.plan
-        lines = [Line("staff", event.text)] if isinstance(event, Handover) and event.text else []
+        lines: list[Line] = []
+        ids = (*event.merged_ids, event.id) if isinstance(event, Message) else ()
+        if isinstance(event, Handover) and event.text:
+            lines, ids = [Line("staff", event.text)], (event.id,)
         if isinstance(event, Message | Outreach):
             asked = event if isinstance(event, Message) else None
             lines = lines_of(asked, journal, keep_partial=plan.keep_partial)
@@ -119,7 +122,7 @@ class TurnEnd:
             journal.usage,
             sent if may_be_named else (),
             journal.handled.resends if journal.handled else 0,
-            (*event.merged_ids, event.id) if isinstance(event, Message) else (),
+            ids,
         )
 
     async def _left_behind(self, memory: Memory) -> tuple[list[Offer], Memory]:
@@ -135,8 +138,8 @@ class TurnEnd:
             return [], replace(memory, listed="")  # A number now answers the person.
         if (message := message_of(assignment.event)) is None:
             return [], memory
-        writer = self.driver.delivery.writer
-        return offers_left(message, assignment.arrived_at, journal, writer, memory)
+        writer, now = self.driver.delivery.writer, self.surroundings.clock()
+        return offers_left(message, assignment.arrived_at, journal, writer, memory, now)
 
     def _contact(self) -> Contact | None:
         event, now = self.assignment.event, self.assignment.arrived_at

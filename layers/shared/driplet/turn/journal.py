@@ -65,6 +65,10 @@ class Offer:
     # The message that used it, and what that chose.
     used_by: str = ""
     chosen: int | None = None
+    # When the user was asked to try again, which a later tap may do.
+    reopened_at: float | None = None
+    # The reply's messages, which a typed answer may quote.
+    message_ids: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

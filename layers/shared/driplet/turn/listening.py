@@ -23,12 +23,16 @@ async def speech_in(message: Message, surroundings: Surroundings) -> str:
     """Empty if nothing was understood."""
     recordings = recordings_in(message)
     heard = await asyncio.gather(*(_hear(file, surroundings) for file in recordings))
-    # A music or audio file is seldom the sender's own words.
-    words = (
-        lines([note("heard in the audio"), quotation(text)]) if text and is_audio else text
-        for text, is_audio in zip(heard, (f.kind == "audio" for f in recordings), strict=True)
-    )
+    words = map(_attributed, heard, recordings, strict=True)
     return lines(text or _UNHEARD for text in words)[:_MAX_SPEECH_CHARS] if any(heard) else ""
+
+
+def _attributed(words: str, file: Attachment) -> str:
+    """Set apart unless they are the sender's own, which a music or audio file's seldom are."""
+    if not words or (file.kind == "voice" and not file.quoted):
+        return words
+    source = "the quoted or forwarded recording" if file.quoted else "the audio"
+    return lines([note(f"heard in {source}"), quotation(words)])
 
 
 async def _hear(file: Attachment, surroundings: Surroundings) -> str:

@@ -7,7 +7,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
 
-from driplet.chat.buttons import ID_PREFIX, MAX_LABEL_CHARS, offer_of, short_id
+from driplet.chat.buttons import (
+    ID_PREFIX,
+    MAX_LABEL_CHARS,
+    number_in,
+    offer_of,
+    short_id,
+    takes_numbers,
+)
 from driplet.chat.incoming import Message
 from driplet.delivery.progress import Ended, Ending, Piece, Queued
 from driplet.delivery.writer import Writer
@@ -63,14 +70,20 @@ def remove_used_buttons(message: Message, journal: Journal, writer: Writer) -> N
 
 
 def offers_left(
-    message: Message, arrived_at: float, journal: Journal, writer: Writer, memory: Memory
+    message: Message,
+    arrived_at: float,
+    journal: Journal,
+    writer: Writer,
+    memory: Memory,
+    now: float,
 ) -> tuple[list[Offer], Memory]:
     """The offers to store after this turn, and the memory that goes with them."""
     offers, confirming = [], dict(memory.confirming)
     settled, was_heeded = journal.settled, journal.verdict == "admitted"
     if journal.tapped and was_heeded:
         offer, position = journal.tapped.offer, journal.tapped.position
-        offers.append(replace(offer, at=arrived_at, used_by=message.id, chosen=position))
+        offer = replace(offer, at=arrived_at, used_by=message.id, chosen=position)
+        offers.append(replace(offer, reopened_at=now if _failed_harmlessly(journal) else None))
     if settled and (was_heeded or settled.answer != "yes"):
         confirming.pop(message.sender, None)
     # A typed number answers a list only while that is the last thing that the bot said.
@@ -84,15 +97,24 @@ def offers_left(
     return offers, replace(memory, listed=listed, confirming=newest)
 
 
+def _failed_harmlessly(journal: Journal) -> bool:
+    apologised = journal.handled and journal.handled.outcome == "failed" and journal.handled.notice
+    return bool(apologised) and all(step.repeatable for step in journal.started.values())
+
+
 def _made(message: Message, journal: Journal, writer: Writer) -> Iterator[tuple[Offer, bool]]:
-    """Each with whether it became a numbered list."""
-    for name, reply in journal.progress.replies.items():
+    """Each with whether it became a list, and is the last thing that the turn said."""
+    said = [(name, reply) for name, reply in journal.progress.replies.items() if reply.sent]
+    for name, reply in said:
         ending, is_out = reply.ending, not (reply.withheld or writer.outside_window)
-        if ending and ending.extras.buttons and reply.sent and is_out:
-            offer = Offer(writer.offer_id(name), ending.extras.buttons, ending.opened_at)
+        if ending and ending.extras.buttons and is_out:
+            ids = tuple(sent.message_id for sent in reply.sent if sent.message_id)
+            offer = Offer(
+                writer.offer_id(name), ending.extras.buttons, ending.opened_at, message_ids=ids
+            )
             if call := call_asked_about(ending, journal):
                 offer = replace(offer, call=call, asker=message.sender)
-            yield offer, not reply.buttons
+            yield offer, not reply.buttons and name == said[-1][0]
 
 
 def call_asked_about(ending: Ending, journal: Journal) -> ToolUse | None:
@@ -112,11 +134,14 @@ def _position(offer: Offer, message: Message) -> int | None:
     positions = range(len(offer.buttons))
     if message.button:
         return next((n for n in positions if short_id(offer.id, n) == message.button), None)
-    typed = message.text.strip().casefold()
-    if (number := typed.rstrip(".)")).isdecimal() and int(number) - 1 in positions:
-        return int(number) - 1
+    if (message.quoted or message.quoted_id) and message.quoted_id not in offer.message_ids:
+        return None
     labels = [label.strip().casefold() for label in offer.buttons.values()]
-    return labels.index(typed) if typed in labels else None
+    if (number := number_in(message.text)) is None:
+        typed = message.text.strip().casefold()
+        return labels.index(typed) if typed in labels else None
+    numbers = [n + 1 for n in positions] if takes_numbers(labels) else [*map(number_in, labels)]
+    return numbers.index(number) if number in numbers else None
 
 
 def _objection(
@@ -127,7 +152,7 @@ def _objection(
     # `driplet failed --retry` lengthens the id. Its question is closed, so no tool runs again.
     if offer.used_by and message.id.startswith(f"{offer.used_by}/"):
         return None
-    if offer.used_by:
+    if offer.used_by and not (offer.reopened_at and arrived_at > offer.reopened_at):
         is_double = position == offer.chosen and arrived_at - offer.at < _DOUBLE_TAP_SECONDS
         return "double_tap" if is_double else "stale_button"
     return "stale_button" if offer.call and offer.id != open_id else None

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from driplet.chat.buttons import Button, numbered, short_id
+from driplet.chat.buttons import Button, as_list, short_id
 from driplet.chat.file import FileRef
 from driplet.chat.incoming import Message
 from driplet.chat.parts import Usage
@@ -58,7 +58,7 @@ class Exchange:
     # Where the platform may yet name one, as failed or as quoted: the messages.
     sent: Sequence[Sent] = ()
     resends: int = 0
-    # The ids of the user's messages.
+    # The ids of the user's messages, or of the staff's.
     asked: Sequence[str] = ()
     # False if it has what the model wrote, which a hook may have kept from the user.
     as_shown: bool = True
@@ -73,7 +73,8 @@ def as_question(message: Message) -> str:
     """The message as a model reads it: with what it quotes, and in a group with its sender."""
     files = [note(file.kind, file.name) for file in message.attachments]
     marks = " ".join(filter(None, (_MISSING.get(message.kind), *files)))
-    words = lines([message.text, message.speech])
+    said = [message.text, message.speech]
+    words = lines(reversed(said) if message.speech_first else said)
     if message.forwarded_from:
         words = forward(message.forwarded_from, words)
     text = " ".join(filter(None, (marks, words)))
@@ -122,7 +123,7 @@ def _shown(progress: Progress, name: str, keep_partial: bool) -> Iterator[Line]:
     if not reply.sent:
         yield Line("assistant", "", **extras)
     elif ending.as_written and is_out:
-        listed = "" if reply.buttons else numbered(ending.extras.buttons.values())
+        listed = "" if reply.buttons else as_list(ending.extras.buttons.values())
         text = "\n\n".join(filter(None, (ending.body.strip(), ending.status, listed)))
         verbatim = reply.sent[0].verbatim
         yield Line("notice" if unwanted else "assistant", text, verbatim=verbatim, **extras)
