@@ -13,6 +13,10 @@ LONGEST_RUN = 6
 
 # Digits, and the letters of scripts that put spaces around emphasis: Latin, Greek and Cyrillic.
 _OPERAND_END = re.compile(r"[\dA-Za-z\u00c0-\u024f\u0370-\u052f\u1e00-\u1fff²³)\]]")
+# A number with a unit in any script, and the start of what it may be multiplied by.
+_QUANTITY_END = re.compile(r"\d ?[^\W\d_]{1,4}\Z")
+_FACTOR = re.compile(r"[(（$€£¥￥₩₹]?\d")
+_AFTER_FACTOR = re.compile(r"\*\d[^*]*[^\W\d_]\Z")
 # __init__ and __FILE__, but not __Note__.
 _IDENTIFIER_THEN_DUNDER = re.compile(r"(?![A-Z][a-z]+__)[^\W_]+(?:_[^\W_]+)*__(?!\w)", re.A)
 _GLOB = re.compile(r"[,;)/=]|\.[^.]|-[a-z]|_(?:\*|\w+\.\w)")
@@ -47,7 +51,9 @@ def can_open(run: str, before: str, after: str, *, in_address: bool) -> bool:
     if len(run) < 3 and (_STARRED_PARAMETER.match(after) or _is_pointer(before, after)):
         return False
     if len(run) == 1:
-        return not (_OPERAND_END.match(previous) or previous in "/.^{" or _GLOB.match(after))
+        is_unit = previous in "%％‰°℃" or category(previous) == "Sc"
+        multiplies = is_unit or _OPERAND_END.match(previous) or _multiplies_quantity(before, after)
+        return not (multiplies or previous in "/.^{" or _GLOB.match(after))
     if _OPERAND_END.match(previous):
         # un**believ**able, but neither x**2 nor a**b
         letters = before[-2:] + after[:2]
@@ -95,8 +101,16 @@ def is_one_word(content: str, after: str) -> bool:
 
 
 def is_product(before: str, after: str) -> bool:
-    """Whether one star is the second in a product such as 长*宽*高."""
+    """Whether one star is in a product such as 长*宽*高, 长*2+宽*2 or 5元*3, so ends no style."""
+    if _multiplies_quantity(before, after) or (
+        after[:1].isdigit() and _AFTER_FACTOR.search(before)
+    ):
+        return True
     return before[-2:-1] == "*" and before[-3:-2].isalpha() and after[:1].isalpha()
+
+
+def _multiplies_quantity(before: str, after: str) -> bool:
+    return bool(_FACTOR.match(after) and _QUANTITY_END.search(before[-6:]))
 
 
 def _follows_address(run: str, before: str, after: str) -> bool:
