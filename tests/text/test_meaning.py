@@ -178,6 +178,13 @@ def test_half_typed_markup_never_flashes(source):
         assert not set(preview(source[:end]).text) & set("<>\\=`[];"), source[:end]
 
 
+@pytest.mark.parametrize("cell", ["~~10~~ 8", "<del>10</del> 8"])
+def test_a_struck_price_in_a_narrow_table_stays_struck(cell):
+    source = f"| Item | Price |\n|-|-|\n| Tea | {cell} |"
+    assert Layout("whatsapp", 400).write(parse(source)).text == "Item: *Tea*\nPrice: ~10~ 8"
+    check_streaming(source, [1])
+
+
 def test_a_half_typed_definition_is_neither_shown_nor_followed():
     assert preview("See [it][1].\n\n[1]: https://example.or").text == "See it."
     assert not preview("See [it][1].\n\n[1]: https://example.or").spans

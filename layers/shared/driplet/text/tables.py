@@ -133,11 +133,11 @@ def _cell(source: str, ending: TextEnd) -> _Cell:
     events = [event for event in events if event is not NEW_LINE]  # of a <br> at its end
     written = without_references(events)
     text = text_of(written)
-    # A grid cannot show a link. Brackets with no name after them seldom are one, so they stay.
+    # A grid cannot show a link or a strike. Brackets with no name after them are seldom a link.
     if not any(isinstance(event, Reference) and event.suffix for event in events):
         events = written
-    may_link = events is not written or has_link(events)
-    return _Cell(events, text, _TOO_WIDE if may_link else _width(text))
+    needs_record = events is not written or has_link(events) or Open("strike") in events
+    return _Cell(events, text, _TOO_WIDE if needs_record else _width(text))
 
 
 def _width(text: str) -> int:
