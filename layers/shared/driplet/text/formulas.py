@@ -49,9 +49,9 @@ def shown_formula(formula: str, previous: str, following: str) -> str:
 
 
 def _may_be_code(latex: str, previous: str) -> bool:
-    r"""Such as $Id$, ${HOME}$, A$5,B$ and s/\(a\)/b/."""
-    after_letter = previous.isascii() and previous.isalpha() and not latex.startswith("_")
-    in_word = after_letter or previous in "/\\^${|\"'"
+    r"""Such as $Id$, ${HOME}$, A$5,B$, 10$-20$ and s/\(a\)/b/."""
+    after_word = previous.isascii() and previous.isalnum() and not latex.startswith("_")
+    in_word = after_word or previous in "/\\^${|\"'"
     return in_word or bool(_NAME.search(latex)) or not _MATHS.fullmatch(latex.removeprefix("_"))
 
 
