@@ -42,6 +42,12 @@ def whole_element(match: regex.Match[str]) -> list[Event]:
     return [scripted(content, "^" if name == "sup" else "_") or match[0]]
 
 
+def parts_numbers(tag: regex.Match[str], before: str, following: str) -> bool:
+    """Whether only this tag keeps two numbers apart: `$19<small>99</small>` is not $1999."""
+    is_small = (tag["opens"] or tag["closes"]).lower() == "small"
+    return is_small and following.isdigit() and before.rstrip("*_~")[-1:].isdigit()
+
+
 def line_break(tag: str, text: str) -> tuple[int, Event]:
     """How much of the text that begins with this `<br>` it uses up, and what that shows as."""
     after = _AFTER_BREAK.match(text, len(tag))
