@@ -332,16 +332,22 @@ async def test_a_number_does_not_answer_a_list_that_its_own_turn_has_talked_past
     assert await tester.send("2") == ["No choice"]
 
 
-@pytest.mark.parametrize("has_charged", [False, True])
-async def test_a_tap_that_failed_can_be_tried_again_unless_it_had_an_effect(has_charged):
+@pytest.mark.parametrize("effect", [None, "step", "timer"])
+async def test_a_tap_that_failed_can_be_tried_again_unless_it_had_an_effect(effect):
     bot, runs = shop(), []
 
     @bot.button("pay")
     async def pay(ctx):
         runs.append(ctx.text)
-        await ctx.step("charge", asyncio.sleep, 1, repeatable=not has_charged)
+        await ctx.step("charge", asyncio.sleep, 1, repeatable=effect != "step")
+        if effect == "timer":
+            await ctx.later("ship", 1)
         if len(runs) == 1:
             raise OSError
+
+    @bot.job("ship")
+    async def ship(ctx):
+        pass
 
     @bot.command("pay")
     async def ask(ctx):
@@ -356,4 +362,18 @@ async def test_a_tap_that_failed_can_be_tried_again_unless_it_had_an_effect(has_
         await world.settle()
         await asyncio.sleep(2)
         counts.append(len(runs))
-    assert counts == ([1, 1, 1] if has_charged else [1, 2, 2])
+    assert counts == ([1, 1, 1] if effect else [1, 2, 2])
+
+
+async def test_a_list_that_was_opened_first_and_sent_last_takes_a_number():
+    bot = shop()
+
+    @bot.command("look")
+    async def look(ctx):
+        async with ctx.live(buttons=DAYS) as reply:
+            await ctx.reply("Looking")
+            await reply.append("Which day?")
+
+    tester = BotTester(bot, streaming="none", max_buttons=1)
+    await tester.send("/look")
+    assert await tester.send("1") == ["Booked for Tuesday."]

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from itertools import count
+from random import Random
 
 import pytest
 
@@ -428,3 +429,23 @@ async def test_nothing_that_the_bot_starts_overtakes_what_a_pause_has_held(endin
     await world.settle()
     assert shown(chat)[1:] == list("1234567")
     assert chat.messages[-1].time - world.started < (20 if ending == "resumed" else 110)
+
+
+@pytest.mark.parametrize("seed", range(12))
+async def test_sends_keep_their_order_however_a_pause_changes_and_whatever_they_wait_behind(seed):
+    random, sent = Random(seed), []
+    world, chat, conversation = await known_chat(lambda request: paced("Answer " * 5, 4))
+    await hand_over(world, conversation, seconds=10)
+    for step in map(str, range(2, 22)):
+        match random.choice(["send", "send", "pause", "ask"]):
+            case "send":
+                sent.append(step)
+                await post(world, conversation=conversation, text=step)
+            case "pause":
+                await hand_over(world, conversation, step, seconds=random.choice([0, 1, 3, 10]))
+            case "ask":
+                await world.say(chat, "hi")
+        await asyncio.sleep(random.choice([0, 0.5, 3]))
+    await world.settle()
+    assert [text for text in shown(chat) if text.isdigit()] == sent
+    assert await world.failures() == []

@@ -291,3 +291,15 @@ async def test_buttons_a_tap_a_file_and_a_job_all_stay_in_the_conversation(group
     assert shown(chat) == [TEXT, "Booked wed.", "", "Your bike is ready for you."]
     assert [file.name for file in chat.messages[2].attachments] == ["invoice.pdf"]
     assert (chat.messages[0].choices, chat.unanswered_taps) == ([], set())
+
+
+async def test_no_card_is_left_inside_a_number():
+    world, chat = thread_of("It costs 3.", Status("Looking", keep=False), 2, "50 dollars.")
+    assert await world.ask(chat, "hi") == ["It costs 3.50 dollars."]
+
+
+async def test_a_lost_stream_is_deleted_although_the_first_try_fails():
+    world, chat = thread_of(TEXT)
+    chat.sim.inject(DropConnection(), when=lambda call: call.method == "chat.startStream")
+    chat.sim.inject(RateLimit(2), when=lambda call: call.method == "chat.stopStream")
+    assert await world.ask(chat, "hi") == [TEXT]

@@ -314,9 +314,10 @@ async def test_each_text_keeps_its_own_quote(channel):
     world = debouncing()
     await world.ask(chat := world.chat(channel), "/orders")
     first, second = chat.messages
+    hello = chat.say("Hello")
     keep, cancel = chat.say("Keep it", reply_to=first), chat.say("Cancel it", reply_to=second)
-    await send(world, chat, keep, cancel, chat.say("Please"))
-    assert questions(world) == ["> Order 11\n\nKeep it", "> Order 12\n\nCancel it\nPlease"]
+    await send(world, chat, hello, keep, cancel, chat.say("Please"))
+    assert questions(world) == ["Hello", "> Order 11\n\nKeep it", "> Order 12\n\nCancel it\nPlease"]
 
 
 @pytest.mark.parametrize("channel", ["whatsapp", "messenger"])
@@ -363,3 +364,12 @@ async def test_another_persons_voice_is_not_taken_for_the_senders(how):
         await send(world, chat, forward, chat.say("Well?"))
     heard = "[heard in the quoted or forwarded recording]\n> Cancel my order"
     assert question(world).endswith(f"Well?\n{heard}")
+
+
+async def test_an_album_that_replies_to_a_photo_counts_that_photo_once():
+    world = answering()
+    chat = world.chat()
+    photos = [{"photo": [chat.sim.store_file(JPEGS[0] + bytes(n), "jpg")]} for n in range(7)]
+    shared = {"media_group_id": "9", "reply_to_message": {"message_id": 5} | photos.pop()}
+    await send(world, chat, *(chat.send_content(photo | shared) for photo in photos))
+    assert shown(chat) == ["Yes."]

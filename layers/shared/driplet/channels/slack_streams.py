@@ -1,6 +1,7 @@
 """A Slack thread, where a reply can be a native stream with task cards and a stop button."""
 
 import asyncio
+import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from typing import Any
 from driplet.channels import calls
 from driplet.channels.slack_api import SlackApi
 from driplet.channels.slack_chat import SlackChat, buttons_block
-from driplet.chat.errors import MarkupRefused, MessageGone, SendError
+from driplet.chat.errors import MarkupRefused, MessageGone, Refused, SendError
 from driplet.chat.incoming import Address
 from driplet.chat.target import Capabilities, NativeStream, Outgoing
 
@@ -19,7 +20,8 @@ _STREAM = NativeStream("slack_markdown", max_bytes=9000, seconds=270, throttle=0
 _TIDYING_SECONDS = 5.0
 _MAX_TITLE_LENGTH = 120
 _MAX_OPEN_CARDS = 10
-_SENTENCE_ENDS = (*".!?:…。！？",)
+# With no space after it, a full stop may be part of a number or an address.
+_BETWEEN_SENTENCES = re.compile(r".\n|[.!?:…]\s|[。！？]", re.S)
 
 Chunk = dict[str, str]
 
@@ -65,9 +67,14 @@ class SlackThread(SlackChat):
     async def ping(self) -> None:
         """Follows a send of unknown outcome, which may have left a stream and its stop button."""
         await super().ping()
+        lost = None
         with suppress(SendError, TimeoutError):
             async with asyncio.timeout(_TIDYING_SECONDS):
-                await self._delete_lost_stream()
+                lost = await self._find_lost_stream()
+        if lost:
+            with suppress(Refused, MessageGone):  # Slack refuses to stop one that is no stream.
+                await self._api.call("chat.stopStream", {"channel": self._channel, "ts": lost})
+                await self.delete(lost)
         await self._set_session("active")
 
     async def start_stream(self, message: Outgoing) -> str:
@@ -101,17 +108,15 @@ class SlackThread(SlackChat):
         fields = {"chunks": chunks or None, "blocks": blocks, "session_status": "active"}
         await self._continue("chat.stopStream", message_id, fields)
 
-    async def _delete_lost_stream(self) -> None:
-        """It would be the bot's newest message. Slack refuses to stop one that is no stream."""
+    async def _find_lost_stream(self) -> str | None:
+        """It would be the bot's newest message."""
         if not self._bot:  # In a bot of someone's own, other code may be streaming here too.
-            return
+            return None
         since = f"{time.time() - _STREAM.seconds:.0f}"
         query = {"channel": self._channel, "ts": self._thread or "", "oldest": since}
         posts = (await self._api.get("conversations.replies", query))["messages"]
         own = [post["ts"].id for post in posts if post["user"].id == self._bot]
-        if own and own[-1] not in self._cards:
-            await self._api.call("chat.stopStream", {"channel": self._channel, "ts": own[-1]})
-            await self.delete(own[-1])
+        return own[-1] if own and own[-1] not in self._cards else None
 
     async def _continue(self, method: str, message_id: str, fields: dict[str, Any]) -> None:
         try:
@@ -134,8 +139,7 @@ def _additions(message: Outgoing, shown: _Cards) -> tuple[list[Chunk], _Cards]:
     """The chunks that bring a stream up to this message, and the cards that it then has."""
     before, text = message.text[: message.streamed], message.text[message.streamed :]
     follows_card = shown.after == len(before)
-    runs_on = text and before and not (text[0] == "\n" or before.endswith(_SENTENCE_ENDS))
-    if follows_card and runs_on:
+    if follows_card and text and before and not _BETWEEN_SENTENCES.match(before[-1] + text[0]):
         raise MarkupRefused("a task card would split this sentence")
     # The status that is kept ends the final text, where its cards may already say it.
     if message.final and follows_card and text.strip() == "\n".join(shown.titles):

@@ -257,6 +257,8 @@ class Progress:
         self.replies: defaultdict[str, ReplyProgress] = defaultdict(ReplyProgress)
         self.outbox: deque[Piece] = deque()
         self.new_messages = 0
+        # The reply whose text stands lowest in the chat.
+        self.last_to_speak = ""
         self.refusal: ChatRefused | None = None
         # The copies of the next new message that may already have arrived.
         self.unconfirmed: list[Unconfirmed] = []
@@ -300,6 +302,7 @@ class Progress:
         match record:
             case Opened(name, message_id, options, native):
                 self.replies[name].open_ids.append(message_id)
+                self.last_to_speak = name
                 self._count_new(message_id, options)
                 if native:
                     self.streaming.add(message_id)
@@ -320,6 +323,7 @@ class Progress:
                 self.outbox[0] = replace(self.outbox[0], message_id=message_id)
                 if message_id is not None:
                     self._count_new(message_id, self.outbox[0].options)
+                    self.last_to_speak = self.outbox[0].reply
             case Withdrawn(name):
                 pieces = self.queued(name)
                 if self.unconfirmed and pieces and pieces[0] is self.outbox[0]:
@@ -384,6 +388,7 @@ class Progress:
             reply.sent.append(sent)
             if piece.message_id is None:
                 self._count_new(message_id, piece.options)
+                self.last_to_speak = piece.reply
             if message_id is not None:
                 self._showing[message_id] = document
             piece = replace(piece, message_id=None, options={})

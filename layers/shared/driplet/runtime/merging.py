@@ -46,11 +46,10 @@ def next_turn(inbox: Sequence[Waiting], bot: Bot) -> list[Waiting]:
 
 
 def _fit_one_message(messages: Sequence[Message]) -> bool:
-    """It has one quote, one text and one stretch of speech."""
+    """It has one text and one stretch of speech."""
     return (
         sum(len(each.text) + len(each.details) for each in messages) <= MAX_TEXT_CHARS
-        and sum(len(each.attachments) for each in messages) <= MAX_FILES
-        and len({(each.quoted, each.quoted_id) for each in messages} - {("", "")}) <= 1
+        and len({file for each in messages for file in each.attachments}) <= MAX_FILES
         and len(_ways_of_saying(messages)) <= 2
     )
 
@@ -83,7 +82,14 @@ def _asks_alike(together: Sequence[Message], message: Message, bot: Bot) -> bool
     """A turn has one handler and one match, so a message with another would go unanswered."""
     first = next((each for each in together if each.text), together[0])
     is_addressed = message.addressed and any(each.addressed for each in together)
-    return is_addressed and _is_plain(first) and _request(bot, message) == _request(bot, first)
+    # A quote stands above all of the merged text.
+    quotes_alike = _quote(message) in (("", ""), _quote(together[0]))
+    is_same_request = _is_plain(first) and _request(bot, message) == _request(bot, first)
+    return is_addressed and quotes_alike and is_same_request
+
+
+def _quote(message: Message) -> tuple[str, str]:
+    return message.quoted, message.quoted_id
 
 
 def _request(bot: Bot, message: Message) -> object:

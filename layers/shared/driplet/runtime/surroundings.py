@@ -20,7 +20,7 @@ from driplet.llm.speech import open_transcriber
 from driplet.runtime import telemetry
 from driplet.runtime.admission import is_allowed, user_of
 from driplet.runtime.broadcast import Broadcast
-from driplet.runtime.services import Services
+from driplet.runtime.services import TIMER, Services
 from driplet.store.contacts import Contacts
 from driplet.store.inbox import InboxFull, event_key
 from driplet.store.lease import Lease
@@ -145,13 +145,15 @@ class Deployed:
 
         await self.lease.insist(schedule)
 
-    async def hasten(self, id: str) -> None:
+    async def hasten(self, id: str) -> bool:
         services, conversation = self.services, self.lease.conversation
         key = event_key(Outreach(conversation, id))
+        release = partial(services.inbox.release, conversation, key, early=True)
         with suppress(InboxFull):  # Then it comes when it is due.
-            release = partial(services.inbox.release, conversation, key, early=True)
-            if entry := await self.lease.insist(release):
-                await services.start_job(conversation, entry, "-early")
+            if (entry := await self.lease.insist(release)) is None:
+                return False
+            await services.start_job(conversation, TIMER + entry, "-early")
+        return True
 
     async def send(self, outreach: Outreach, delay: float) -> None:
         services, contacts = self.services, Contacts(self.services.table)

@@ -85,7 +85,9 @@ RECORD = one_of(
         "history_cut": variant(journal.HistoryCut, "key"),
         "forgot": variant(journal.Forgot),
         "asked_again": variant(journal.AskedAgain),
-        "handled": variant(journal.Handled, "outcome failure notice state resends"),
+        "handled": variant(
+            journal.Handled, "outcome failure notice state resends failed_harmlessly"
+        ),
         "deferred": variant(journal.Deferred, "first_at stuck_since"),
     }
 )

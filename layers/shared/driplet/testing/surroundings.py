@@ -42,9 +42,10 @@ class MockSurroundings:
         if isinstance(event, Outreach):  # Its channel applies no edit late, so needs no rewrite.
             self.timers.setdefault(event.id, (self.clock() + delay, event))
 
-    async def hasten(self, id: str) -> None:
+    async def hasten(self, id: str) -> bool:
         if timer := self.timers.get(id):
-            self.timers[id] = self.clock(), timer[1]
+            self.timers[id] = min(self.clock(), timer[0]), timer[1]
+        return timer is not None
 
     async def send(self, outreach: Outreach, delay: float) -> None:
         if outreach.conversation == CONVERSATION:

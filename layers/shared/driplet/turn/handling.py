@@ -34,9 +34,7 @@ class Handling:
         # As it was when the turn began, so that a handler which runs again is not cut out.
         began = next(iter(self.journal.attempts), self.surroundings.clock())
         self.paused = self.memory.paused_until > began
-        self.starts_silent = self.paused or is_behind_held(
-            self.assignment.event, self.memory, began
-        )
+        self.starts_silent = self.paused or is_behind_held(self.assignment.event, self.memory)
 
     async def turn_down_if_failed(self) -> float:
         """A user who saw their message fail will send it again, so it must not run after all.

@@ -168,6 +168,8 @@ class Handled:
     state: str | None = None
     # For a message that is sent again after a report of its failure: which copy this is.
     resends: int = 0
+    # The handler raised before it had any effect that Driplet knows of.
+    failed_harmlessly: bool = False
 
 
 TURNED_DOWN = Handled("failed", "the user was told that it failed, so no handler ran")

@@ -83,38 +83,33 @@ def offers_left(
     if journal.tapped and was_heeded:
         offer, position = journal.tapped.offer, journal.tapped.position
         offer = replace(offer, at=arrived_at, used_by=message.id, chosen=position)
-        offers.append(replace(offer, reopened_at=now if _failed_harmlessly(journal) else None))
+        may_retry = journal.handled and journal.handled.failed_harmlessly
+        offers.append(replace(offer, reopened_at=now if may_retry else None))
     if settled and (was_heeded or settled.answer != "yes"):
         confirming.pop(message.sender, None)
     # A typed number answers a list only while that is the last thing that the bot said.
     listed = "" if offers or journal.progress.new_messages else memory.listed
     for offer, is_list in _made(message, journal, writer):
         offers.append(offer)
-        listed = offer.id if is_list else ""
+        listed = offer.id if is_list else listed
         if offer.call:
             confirming[offer.asker] = offer.id
     newest = dict(list(confirming.items())[-_MOST_OPEN_CONFIRMATIONS:])
     return offers, replace(memory, listed=listed, confirming=newest)
 
 
-def _failed_harmlessly(journal: Journal) -> bool:
-    apologised = journal.handled and journal.handled.outcome == "failed" and journal.handled.notice
-    return bool(apologised) and all(step.repeatable for step in journal.started.values())
-
-
 def _made(message: Message, journal: Journal, writer: Writer) -> Iterator[tuple[Offer, bool]]:
     """Each with whether it became a list, and is the last thing that the turn said."""
-    said = [(name, reply) for name, reply in journal.progress.replies.items() if reply.sent]
-    for name, reply in said:
+    for name, reply in journal.progress.replies.items():
         ending, is_out = reply.ending, not (reply.withheld or writer.outside_window)
-        if ending and ending.extras.buttons and is_out:
+        if ending and ending.extras.buttons and reply.sent and is_out:
             ids = tuple(sent.message_id for sent in reply.sent if sent.message_id)
             offer = Offer(
                 writer.offer_id(name), ending.extras.buttons, ending.opened_at, message_ids=ids
             )
             if call := call_asked_about(ending, journal):
                 offer = replace(offer, call=call, asker=message.sender)
-            yield offer, not reply.buttons and name == said[-1][0]
+            yield offer, not reply.buttons and name == journal.progress.last_to_speak
 
 
 def call_asked_about(ending: Ending, journal: Journal) -> ToolUse | None:

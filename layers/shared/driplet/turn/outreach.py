@@ -28,7 +28,7 @@ class Starter:
         self._driver = driver
         self._names = names
         self._surroundings = surroundings
-        self._started = 0
+        self.started = 0
 
     async def later(self, conversation: str, job: str, seconds: float, data: object) -> None:
         timer = Outreach(conversation, self._id(conversation, job, data), job, data)
@@ -44,8 +44,8 @@ class Starter:
         await self._driver.ask(partial(self._surroundings.send, outreach, 0))
 
     def _id(self, target: str, *facts: object) -> str:
-        self._started += 1
-        if self._started > MAX_PER_TURN:
+        self.started += 1
+        if self.started > MAX_PER_TURN:
             raise ValueError(f"one turn can start {MAX_PER_TURN:,} others; let a job do the rest")
         name = self._names.take(digest(target, without_fresh_values(as_text(facts))))
         return f"{self._driver.delivery.writer.turn_id}/{name}"
@@ -54,34 +54,28 @@ class Starter:
 async def hold_for_pause(
     event: Event, turn: str, journal: Journal, before: Memory, surroundings: Surroundings
 ) -> Memory:
-    """What the bot had to say by itself goes out once the pause is over, however that ends."""
+    """What the bot had to say by itself goes out once the pause is over, however that ends.
+
+    It waits in a queue. Only the first may speak, and its turn then hastens the next.
+    """
     until = before.paused_until if journal.paused_until is None else journal.paused_until
-    now, was_cut_short = surroundings.clock(), until < before.paused_until
-    for id in before.held if was_cut_short else ():
-        await surroundings.hasten(id)
-    held = list(before.held) if now < _all_due_at(before) and not was_cut_short else []
-    is_over = now >= until and not held
-    for each in _withheld(event, turn, journal) if isinstance(event, Outreach) else ():
-        if each.id not in held:  # One that is held again, as the pause grew, keeps its place.
-            place = held.index(event.id) if event.id in held else len(held)
-            held[place : place + 1] = [each.id]
+    wait, held = max(0.0, until - surroundings.clock()), list(before.held)
+    withheld = list(_withheld(event, turn, journal)) if isinstance(event, Outreach) else []
+    # One that is held again, as the pause grew, keeps its place.
+    place = held.index(event.id) if event.id in held else len(held)
+    held[place : place + 1] = [each.id for each in withheld if each.id not in held]
+    for each in withheld:
         # A second apart, because timers that are due together run in any order.
-        due = now if is_over else until + held.index(each.id)
-        await surroundings.schedule(each, max(0.0, due - now))
-    if is_over:
-        return replace(before, paused_until=0.0, held=())
-    return replace(before, paused_until=until, held=tuple(held[-_MOST_HELD:]))
+        await surroundings.schedule(each, wait + held.index(each.id))
+    if not wait or until < before.paused_until:
+        while held and not await surroundings.hasten(held[0]):
+            del held[0]
+    return replace(before, paused_until=until if wait else 0.0, held=tuple(held[:_MOST_HELD]))
 
 
-def is_behind_held(event: Event, memory: Memory, now: float) -> bool:
-    """Whether what a pause has held is still going out, and must not be overtaken by this."""
-    all_are_listed = len(memory.held) < _MOST_HELD
-    is_new = isinstance(event, Outreach) and all_are_listed and event.id not in memory.held
-    return is_new and now < _all_due_at(memory)
-
-
-def _all_due_at(memory: Memory) -> float:
-    return memory.paused_until + len(memory.held)
+def is_behind_held(event: Event, memory: Memory) -> bool:
+    """Whether something that a pause has held is to go out before this."""
+    return isinstance(event, Outreach) and bool(memory.held) and event.id != memory.held[0]
 
 
 def _withheld(event: Outreach, turn: str, journal: Journal) -> Iterator[Outreach]:

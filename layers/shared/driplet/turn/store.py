@@ -33,7 +33,7 @@ class Memory:
     listed: str = ""
     confirming: Mapping[str, str] = field(default_factory=dict)
     paused_until: float = 0.0
-    # The ids of the messages that wait for the pause to end.
+    # The ids of the messages that a pause has held and that are still to go out, in order.
     held: Sequence[str] = ()
 
 
@@ -144,8 +144,8 @@ class Surroundings(Protocol):
     async def schedule(self, event: Event, delay: float) -> None:
         """Have it take a turn later. Scheduling the same one again does nothing."""
 
-    async def hasten(self, id: str) -> None:
-        """Make this conversation's scheduled event due now."""
+    async def hasten(self, id: str) -> bool:
+        """Make this conversation's scheduled event due now. False if it is no longer to come."""
 
     async def send(self, outreach: Outreach, delay: float) -> None:
         """Schedule it with its files, or raise `UnknownConversation` or `FileRefused`."""

@@ -74,7 +74,8 @@ class Supervisor:
             reason = f"the handler raised {type(error).__name__}"
             if type(error).__module__.startswith("driplet."):  # Its text quotes no user.
                 reason += f": {error}"
-            return Handled("failed", reason, _apology(turn, error))
+            harmless = not _may_have_acted(turn)
+            return Handled("failed", reason, _apology(turn, error), failed_harmlessly=harmless)
 
     async def _until_stopped(self, turn: TurnAccess) -> None:
         await self._stream_stopped.wait()
@@ -93,6 +94,13 @@ def _cut_short(outcome: Outcome, turn: TurnAccess) -> Handled:
     with suppress(NotStorable, RuntimeError):  # The handler may still be changing it.
         return Handled(outcome, state=_state_of(turn))
     return Handled(outcome)
+
+
+def _may_have_acted(turn: TurnAccess) -> bool:
+    """What an earlier attempt has sent or scheduled is not on record."""
+    has_step = any(not step.repeatable for step in list(turn.journal.started.values()))
+    has_tool = bool(turn.replies.agent_tools)
+    return has_step or has_tool or turn.starter.started > 0 or len(turn.journal.attempts) > 1
 
 
 def _state_of(turn: TurnAccess) -> str:
