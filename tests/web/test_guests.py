@@ -1,3 +1,4 @@
+import asyncio
 import json
 
 import jwt
@@ -5,6 +6,7 @@ import pytest
 
 from driplet import Bot
 from tests.web.site import SECRET, ChatFunction, bearer, web_world
+from tests.world import paced, words
 
 pytestmark = pytest.mark.looptime
 
@@ -53,3 +55,24 @@ async def test_a_repeated_message_is_counted_once():
     chat = open_to_guests(WEB_GUEST_TURNS_PER_ADDRESS="1")
     guest = await new_guest(chat)
     assert [await status(chat, guest, "192.0.2.1", id=id) for id in "aab"] == [200, 200, 429]
+
+
+async def test_a_stop_works_past_the_cap_and_is_not_stored():
+    world = web_world(
+        script=lambda body: paced(words(100), per_second=5), WEB_GUEST_TURNS_PER_DAY="1"
+    )
+    chat = ChatFunction(world)
+    guest = await new_guest(chat)
+
+    async def frames(text):
+        answer = await chat.http.post("/chat", json={"text": text}, headers=guest)
+        assert answer.status_code == 200
+        return [json.loads(line[6:]) for line in answer.text.splitlines() if line[:5] == "data:"]
+
+    running = asyncio.create_task(frames("hi"))
+    await asyncio.sleep(2)
+    start, done = await frames("/stop")
+    assert done == {"type": "done", "fullText": ""}
+    assert (await running)[-1]["stopped"]
+    assert (await chat.http.get(f"/chat/{start['id']}/events", headers=guest)).status_code == 404
+    assert await status(chat, guest, "192.0.2.1", text="/reset") == 429

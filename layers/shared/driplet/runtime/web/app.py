@@ -106,7 +106,13 @@ def create_app(services: Services, current_bot: Callable[[], Bot]) -> FastAPI:
             button=posted.button,
             mergeable=False,  # Each message gets an answer of its own.
         )  # fmt: skip
-        await admit(request, user, message)
+        try:
+            await admit(request, user, message)
+        except HTTPException as refused:
+            if refused.status_code != 429 or with_command(message).command != "stop":
+                raise
+            frames = await guests.stop_past_cap(services, message)
+            return event_stream(request, f"{posted.name}.{event_key(message)}", frames)
         reply = WebReply(services, current_bot(), with_command(message), waits=posted.waits)
         keep_running(await reply.start(await start_taking_slot(services, request)))
         return event_stream(request, f"{posted.name}.{reply.key}", reply.frames())

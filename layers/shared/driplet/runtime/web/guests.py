@@ -4,14 +4,18 @@ import hmac
 import json
 import secrets
 import time
+from collections.abc import AsyncIterator
 from ipaddress import IPv4Address, ip_address, ip_network
 
 import jwt
 from fastapi import HTTPException, Request
 
+from driplet.channels.web import Frame
+from driplet.chat.incoming import Message
 from driplet.chat.texts import Texts
 from driplet.runtime.services import Services
 from driplet.runtime.settings import Settings
+from driplet.store.inbox import Stop, head_key, waiting_entries
 from driplet.store.table import DAY
 from driplet.store.usage import TurnCounts
 
@@ -47,6 +51,18 @@ async def count_message(services: Services, request: Request, texts: Texts) -> N
         raise HTTPException(429, texts.user_cap or Texts().user_cap)
     if not await counts.add("guests", settings.number("WEB_GUEST_TURNS_PER_DAY")):
         raise HTTPException(429, texts.daily_cap or Texts().daily_cap)
+
+
+async def stop_past_cap(services: Services, message: Message) -> AsyncIterator[Frame]:
+    """Obey a /stop that gets no item of its own. However often it comes, it is the same stop."""
+    if entries := waiting_entries(await services.table.get(head_key(message.conversation))):
+        just_after = f"{entries[-1]}~"
+        await services.inbox.add_stop(message.conversation, Stop(message.sender, entry=just_after))
+
+    async def frames() -> AsyncIterator[Frame]:
+        yield {"type": "done", "fullText": ""}
+
+    return frames()
 
 
 def _network_of(request: Request) -> str:
