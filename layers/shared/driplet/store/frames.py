@@ -47,7 +47,9 @@ class FrameLog:
                 body=part,
                 **({"left_entry": left_entry} if left_entry else {}),
             )
-            await self._table.put(item, "attribute_not_exists(pk) OR writer = :me", me=self._writer)
+            # DynamoDB may keep an expired item for days.
+            free = "attribute_not_exists(pk) OR writer = :me OR expires <= :now"
+            await self._table.put(item, free, me=self._writer, now=int(self._table.clock()))
 
     async def erase_beginning(self) -> None:
         await self._table.delete_all([{"pk": self._conversation, "sk": self._name(0, 0)}])
