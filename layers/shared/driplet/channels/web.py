@@ -1,5 +1,7 @@
 """The web's `StreamTarget`: everything that a turn says, as one bubble described by frames."""
 
+import string
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import itemgetter
@@ -8,7 +10,7 @@ from typing import Any, cast
 from driplet.chat.buttons import MAX_BUTTONS, MAX_LABEL_CHARS, Button
 from driplet.chat.file import MAX_SENT_BYTES, FileLimit, FileRef, media_type_of
 from driplet.chat.target import Capabilities, Outgoing, SentMessage
-from driplet.text import MAX_REPLY_CHARS
+from driplet.text import MAX_REPLY_CHARS, Document, Layout
 
 Frame = Mapping[str, object]
 
@@ -18,6 +20,8 @@ Frame = Mapping[str, object]
 _SNAPSHOT_ALLOWANCE = 16_000
 _CLOSERS = "*_~`\n"
 _GAP = "\n\n"
+_MARKDOWN = Layout("markdown", sys.maxsize)
+_WORD = string.ascii_letters + string.digits + string.punctuation
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,17 @@ def _joined(parts: Iterable[Part]) -> str:
     return _GAP.join(part.text for part in parts if part.text)
 
 
+def as_markdown(parts: Sequence[Part]) -> str:
+    """With the plain parts escaped. A word that may yet grow waits, as its escapes could change."""
+    *above, last = parts
+    if last.plain and last.growing:
+        last = replace(last, text=last.text.rstrip(_WORD).rstrip())
+    return _joined(
+        Part(_MARKDOWN.write(Document(part.text)).text) if part.plain else part
+        for part in (*above, last)
+    )
+
+
 class Bubble:
     def __init__(self, publish: Callable[[Frame], None], *, has_hooks: bool = False) -> None:
         """Hooks must see the text as its reader will, so for them it is parsed and rewritten."""
@@ -84,7 +99,6 @@ class Bubble:
         self._status = ""
         self._status_hidden = False
         self._spent = 0
-        self._format: Frame = {}
 
     async def send(self, message: Outgoing) -> str:
         self._sent += 1
@@ -122,7 +136,7 @@ class Bubble:
 
     def done(self) -> Frame:
         parts = self._messages.values()
-        return {"type": "done", "fullText": _joined(parts), **self._format, "parts": _layout(parts)}
+        return {"type": "done", "fullText": _joined(parts), "parts": _layout(parts)}
 
     def _part(self, message: Outgoing) -> Part:
         part = Part(message.text, self._is_plain(message.verbatim), growing=not message.final)
@@ -135,8 +149,6 @@ class Bubble:
     def _show(self, parts: list[Part], latest: Outgoing) -> None:
         text, status = _joined(parts), latest.status
         rewritten = self.capabilities.format == "markdown"
-        if not latest.file:
-            self._format = {"format": "plain"} if self._is_plain(latest.verbatim) else {}
         new_status, self._status = bool(status) and status != self._status, status
         if new_status:
             self._status_hidden = False
@@ -155,10 +167,12 @@ class Bubble:
         if status and parts[-1].text.endswith(_GAP + status):
             body = replace(parts[-1], text=parts[-1].text.removesuffix(_GAP + status))
             parts = [*parts[:-1], body, Part(status, body.plain)]
-        fields = {**self._format, "parts": _layout(parts)}
+        fields = {"parts": _layout(parts)}
+        # Its readers may be waiting for the last word; see `as_markdown`.
+        ends_plain = latest.final and len(parts) > 1 and parts[-1].plain
         if new_status or not text.startswith(self._shown):
             self._publish({"type": "token", "fullText": text, **fields})
-        elif (added := text[len(self._shown) :]) or latest.file:
+        elif (added := text[len(self._shown) :]) or latest.file or ends_plain:
             self._publish({"type": "token", "text": added, **fields})
         self._shown = text
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import compress, count
 from operator import ne
 
-from driplet.channels.web import Frame, Part, parts_in
+from driplet.channels.web import Frame, Part, as_markdown, parts_in
 from driplet.text.sketch import Sketch
 from driplet.text.steps import Step, plain_steps
 
@@ -15,6 +15,8 @@ class View:
         self._name = name
         self._draws = draws
         self._text = ""
+        # The same as the reader has it, which in a mixed bubble is with escapes.
+        self._written = ""
         self._sketches: list[Sketch] = []
         self._drawn: list[Step] = []
 
@@ -22,11 +24,21 @@ class View:
         if frame["type"] not in ("token", "done"):
             return frame
         self._text = str(frame.get("fullText", self._text + str(frame.get("text"))))
-        shown = {name: value for name, value in frame.items() if name != "parts"}
+        parts = parts_in(frame, self._text)
+        shown = {k: v for k, v in frame.items() if k not in ("parts", "format", "text")}
+        plain = {part.plain for part in parts if part.text}
+        written = as_markdown(parts) if len(plain) > 1 else self._text
+        if "text" in frame and written.startswith(self._written):
+            shown["text"] = written[len(self._written) :]
+        else:
+            shown["fullText"] = written
+        self._written = written
+        if plain == {True}:
+            shown["format"] = "plain"
         if frame["type"] == "done":
-            shown |= extras(self._name, parts_in(frame, self._text))
+            shown |= extras(self._name, parts)
         if self._draws:
-            shown["draw"] = self._change(parts_in(frame, self._text))
+            shown["draw"] = self._change(parts)
         return shown
 
     def _change(self, parts: Sequence[Part]) -> Frame:
