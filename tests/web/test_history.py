@@ -53,6 +53,16 @@ async def test_it_is_paged_both_ways_and_belongs_to_one_user(bot, monkeypatch):
     assert (contents(afresh), afresh["continues"]) == (["e", "E"], False)
 
 
+async def test_a_full_page_of_new_turns_replaces_the_readers(bot, monkeypatch):
+    monkeypatch.setattr(history, "PAGE_TURNS", 2)
+    chat = ChatFunction(web_world(bot))
+    await chat.ask("a")
+    after = (await chat.history())["after"]
+    for text, continues in (("b", True), ("c", False)):
+        await chat.ask(text)
+        assert (await chat.history(after=after))["continues"] is continues
+
+
 @pytest.mark.parametrize("query", ["before=x", "after=~", "conversation=a:b"])
 async def test_a_bad_query_is_refused_with_its_cause(query):
     answer = await ChatFunction(web_world()).http.get(f"/chat/history?{query}", headers=bearer())

@@ -4,6 +4,8 @@ from itertools import pairwise
 import pytest
 
 from driplet import Bot, Status
+from driplet.chat.incoming import Outreach
+from driplet.runtime.web.access import conversation_of
 from driplet.store.frames import FrameLog
 from tests.web.site import ChatFunction, web_world
 from tests.world import paced, throttled, words
@@ -82,6 +84,68 @@ async def test_plain_text_is_marked_for_every_reader():
     for each in (reading, await (await chat.join(reading.id))):
         assert {frame["format"] for frame in each.frames[1:]} == {"plain"}
         assert each.text == "2 *stars* here"
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["plain first", "plain last"])
+async def test_a_mixed_bubble_is_markdown_with_its_plain_parts_escaped(order):
+    bot = Bot()
+
+    @bot.when("go")
+    async def go(ctx):
+        for text, format in [("a *b* c", "plain"), ("**Done**", "markdown")][::order]:
+            await ctx.stream(paced(text), format=format)
+
+    chat = ChatFunction(web_world(bot))
+    reading = await chat.ask("go")
+    text = "\n\n".join([r"a \*b\* c", "**Done**"][::order])
+    for each in (reading, await (await chat.join(reading.id))):
+        assert each.bubbles[-1] == text
+        assert each.frames[-1] == {"type": "done", "fullText": text}
+
+
+async def test_plain_text_under_markdown_is_still_appended():
+    bot = Bot()
+
+    async def letters():
+        for letter in "1. a_b_ https://example.com/a_(b) &amp; *c*\n\n  # d\n- e " * 3:
+            yield letter
+            await asyncio.sleep(0.03)
+
+    @bot.when("go")
+    async def go(ctx):
+        await ctx.reply("**Log**")
+        await ctx.stream(letters(), format="plain")
+
+    reading = await ChatFunction(web_world(bot)).ask("go")
+    assert all("text" in frame for frame in reading.frames[1:-1])
+    assert reading.bubbles[-1] == reading.text
+
+
+async def test_a_repeat_after_its_frames_have_expired_is_done_and_not_answered_again():
+    chat = ChatFunction(world := web_world(script=talking))
+    await chat.ask("hello", id="a")
+    await asyncio.sleep(2 * 86400)
+    assert [(await chat.ask("hello", id="a")).text for _ in range(2)] == ["", ""]
+    assert len(world.model.requests) == 1
+
+
+async def test_staff_in_mid_reply_leave_only_its_finished_messages_as_history_does():
+    bot = Bot()
+
+    @bot.when("go")
+    async def go(ctx):
+        await ctx.reply("First.")
+        await ctx.stream(talking(None))
+
+    chat = ChatFunction(world := web_world(bot))
+    reading = await chat.send("go")
+    await asyncio.sleep(1)
+    staff = Outreach(conversation_of("ann", "main"), "1", text="Ann here.", as_staff=True)
+    await chat.instance.schedule(staff, 0)
+    assert (await reading).text == "First."
+    await world.settle()
+    messages = (await chat.history())["messages"]
+    assert [message["content"] for message in messages] == ["go", "First.", "Ann here."]
 
 
 def signing(payload):
