@@ -37,6 +37,8 @@ CODE_BLOCKS = [
     ("Run: ```\nls```\n*b*", "Run:\nls\nb", [("pre", "ls"), ("italic", "b")]),
     ("a | b ```sh\nls\n``` or *c*", "a | b\nls\nor c", [("pre", "ls"), ("italic", "c")]),
     ("Use ```a```\n*b*", "Use a\nb", [("code", "a"), ("italic", "b")]),
+    ("Your code:\n```482913\n```", "Your code:\n482913", [("pre", "482913")]),
+    ("```sudo reboot\n\n```\nOK", "sudo reboot\nOK", [("pre", "sudo reboot")]),
     ("Begin with ```python\n", "Begin with ```python", []),
 ]
 REFERENCES = [

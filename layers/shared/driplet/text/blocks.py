@@ -204,10 +204,8 @@ class Blocks:
         underlined = above and above.takes_underline
         if fence := FENCE.fullmatch(body):
             self._end_block()
-            # What follows the language, such as a file name, becomes a caption.
-            language, caption = read_info(fence[2])
-            self.out.play([NEW_LINE, caption, NEW_LINE])
-            self._code = CodeBlock(fence[1], language, prefix.indent)
+            self.out.play([NEW_LINE])
+            self._code = CodeBlock(fence[1], read_info(fence[2])[0], prefix.indent, info=fence[2])
         elif body in BLOCK_ENDS:
             self._end_block()
             self._formula = FormulaBlock(BLOCK_ENDS[body], (body,))

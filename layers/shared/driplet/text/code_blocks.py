@@ -40,6 +40,7 @@ class CodeBlock:
     indent: int = CODE_INDENT
     # The fence as written, if it ended a line of prose. The closing one may then share a line too.
     loose_opening: str = ""
+    info: str = ""  # all that follows the opening fence, if that began a line
     breaks: int = 0  # that go before the next line; none until the first line
     _inner_fences: int = 0  # that are open in the Markdown which this block holds
 
@@ -82,15 +83,20 @@ class CodeBlock:
             return [], ""
         events: list[Event] = [Break(self.breaks)]
         if not self.breaks:
-            events = [NEW_LINE, Open("pre", self.language)]
+            # What follows the language, such as a file name, becomes a caption.
+            events = [NEW_LINE, read_info(self.info)[1], NEW_LINE, Open("pre", self.language)]
         self.breaks = 1
         return events, dedent(line, self.indent)
 
     def finish(self, ending: TextEnd) -> list[Event]:
         if self.breaks:
             return [CLOSE] if self.fence else [CLOSE, Break(min(2, self.breaks))]
+        if ending is not TextEnd.FINAL:
+            return []
+        if self.info:  # the code is on the fence's own line
+            return [NEW_LINE, Open("pre"), self.info, CLOSE]
         # With no code after it, the sentence was about the fence.
-        return [self.loose_opening] if ending is TextEnd.FINAL else []
+        return [self.loose_opening]
 
     @property
     def _holds_markdown(self) -> bool:
