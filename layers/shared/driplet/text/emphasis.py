@@ -29,6 +29,11 @@ _FRAMES = frozenset(['""', "''", "“”", "‘’", "«»", "「」", "--", "**
 _C_TYPE = re.compile(r"\b(?:(char|int|const|unsigned|bool|FILE|\w+_t)|void|float|double|long) \Z")
 _POINTER = re.compile(r"[A-Za-z_]\w*\b(?!\W?\*)", re.A)
 _SURE_POINTER = re.compile(r"\w+[;)(\[=]|[b-z]\b|ptr\b", re.A)
+# The start of a masked number, a blank to fill in or a dial code. **#** and **-** are bold.
+_MASK = re.compile(
+    r"(?:\d+[-/.])*[*_]+[-/.#][*_]+[-/.#][\d*_]|(?:\d+[-/.])+\*+[-/.]\*|\*{3}[-/.]\*{3}|__+[/:]__"
+)
+_MASK_CHARACTERS = "0123456789*_-/.#"
 _AFTER_LONG_RUN = re.compile(r"[A-Z][a-z]|[a-z]+[*_]")
 _PART_OF_ADDRESS = re.compile(r"[a-z\d][\w-]*\*\*|[\w-]+\*\*[/?&]")
 _ADDRESS_GOES_ON = re.compile(r"/|\W?[A-Za-z0-9]")
@@ -82,6 +87,15 @@ def can_close(run: str, before: str, after: str, *, in_address: bool) -> bool:
     return len(run) > 1 and (
         previous in ':.!?,)`%"' or (previous.isalnum() and following.isalpha())
     )
+
+
+def is_mask(run: str, before: str, after: str) -> bool:
+    """Whether the run is a part of something like ***-**-1234, __/__/____ or *#*#4636#*#*."""
+    outside = before.rstrip(_MASK_CHARACTERS)
+    # After a digit or a word it may end a style, as in **A**/**#1**.
+    if before[-1:].isdigit() or (outside[-1:].isascii() and outside[-1:].isalpha()):
+        return False
+    return bool(_MASK.match(before[len(outside) :] + run + after))
 
 
 def is_late_closer(run: str, before: str, content: str) -> bool:

@@ -99,6 +99,8 @@ class Inline:
             self._emit(len(run), run)
         elif run[0] == "`":
             self._read_code(run)
+        elif run[0] != "~" and emphasis.is_mask(run, before, word[len(run) :]):
+            self._emit(len(run), run)
         else:
             self._read_emphasis(run, before, word[len(run) :])
 
