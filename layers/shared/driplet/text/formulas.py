@@ -14,13 +14,15 @@ FORMULA = (
     r"\$\$[^$`]++\$\$|\\\([^`]*?\\\)|\\\[[^`]*?\\\]|\$\d(?:[\w.,+-]| [-+<>] ){0,24}+\$"
     r"|\$(?:(?=[^\s\d$*`])|\d[^$\n`*\\^=]{0,12}+(?=[\\^=]))(?:\\\$|[^$\n`*]|\*[^$\n`*])++\$"
 )
+# Before more digits, these are the escaped brackets of a telephone number.
+AREA_CODE = r"\\\((\+?\d{2,5})\\\)(?=[ -]?\d\d)"
 _LATEX = re.compile(r"\\[A-Za-z]{2}|\\[%,]|\^")
 # Ranges and amounts of money, and the $$ that rates a restaurant.
 _PRICE = re.compile(r"\$[\d,]+(?:\.\d\d|[-–][\d,.]+)\$|\$\$\W[^=\\^]*")
 _NAME = re.compile(r"(?<![\\A-Za-z])(?:[A-Za-z]{3}|[A-Z][a-z])")
 _MATHS = re.compile(r"[-+(\[|\w][-+=<>/()\[\]|,.:!'\w\s{}]*(?<![-+=<>/(\[,:])")
 _REGULAR_EXPRESSION = re.compile(r"\[\^|\[\w-\w\]|\A[)\]]|\A[^\w\\]*\Z")
-_BRACKETED_TEXT = re.compile(r"\d+|[^\W_]{2}[\w ,.'-]*")
+_BRACKETED_TEXT = re.compile(r"\d+|(?:[^\W_]{2}|\w-\w)[\w ,.'-]*")
 
 
 def closes_formula(formula: str, following: str) -> bool:

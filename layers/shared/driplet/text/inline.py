@@ -175,6 +175,9 @@ class Inline:
             hidden = formulas.is_half_typed(source)
             self._emit(len(source) if hidden else 0)
             return hidden
+        if (code := scanner.match(formulas.AREA_CODE, len(source) + 3)) and not code.partial:
+            self._emit(len(source), f"({code[1]})")
+            return True
         following = scanner.character(len(source))
         if not formulas.closes_formula(source, following):
             return False
