@@ -82,7 +82,7 @@ def check_words_survive(source):
     shown = document.with_links_shown()
     check_spans(shown)
     if "```" in source or "~~~" in source:
-        return  # an empty block's language is rightly gone
+        return  # a block's language is not shown
     if re.search(r"[$^]|\\[(\[]|<su[bp]>|\]:\s*<?#", source, re.I):
         return  # maths turns letters into symbols, and a comment is hidden
     kept = re.sub(r"</?[A-Za-z][^<>]*>|&#?\w+;|\[[xX]\]", "", source)

@@ -24,14 +24,15 @@ _DEEP_GLOB = re.compile(r"/\*|/[\w./-]+/\*")
 _GLOB_END = re.compile(r"\.[a-z{*]")
 _STARRED_PARAMETER = re.compile(r"(?:kw)?args\b(?!\W?\*)")
 # A marker that is quoted or is part of a face, as in "*" and -_-.
-_FRAMES = frozenset(['""', "''", "“”", "‘’", "«»", "「」", "--", "**", "><"])
+_FRAMES = frozenset(['""', "''", "“”", "‘’", "«»", "「」", "--", "**", "><", "()"])
 # A type of C before the star of a pointer. Those that are also English words need more proof.
 _C_TYPE = re.compile(r"\b(?:(char|int|const|unsigned|bool|FILE|\w+_t)|void|float|double|long) \Z")
 _POINTER = re.compile(r"[A-Za-z_]\w*\b(?!\W?\*)", re.A)
 _SURE_POINTER = re.compile(r"\w+[;)(\[=]|[b-z]\b|ptr\b", re.A)
 # The start of a masked number, a blank to fill in or a dial code. **#** and **-** are bold.
 _MASK = re.compile(
-    r"(?:\d+[-/.])*[*_]+[-/.#][*_]+[-/.#][\d*_]|(?:\d+[-/.])+\*+[-/.]\*|\*{3}[-/.]\*{3}|__+[/:]__"
+    r"(?:\d+[-/.])*[*_]+[-/.#][*_]+[-/.#][\d*_]|(?:\d+[-/.])+\*+[-/.]\*"
+    r"|[*_]{3}[-/.][*_]{3}|__+[/:]__"
 )
 _MASK_CHARACTERS = "0123456789*_-/.#"
 _AFTER_LONG_RUN = re.compile(r"[A-Z][a-z]|[a-z]+[*_]")

@@ -205,7 +205,7 @@ class Inline:
             self._emit(len(source), *tags.whole_element(tag))
         elif tag["br"]:
             self._emit(*tags.line_break(source, scanner.ahead(len(source) + tags.BREAK_REACH)))
-        elif tags.parts_numbers(tag, scanner.before, scanner.character(len(source))):
+        elif tags.parts_numbers(tag, scanner.before, scanner.word()[len(source) :]):
             self._emit(len(source), source)
         elif tag["opens"] and not scanner.character(len(source)).isspace():
             name, href = tag["opens"].lower(), decode_entities(tag["href"] or "")

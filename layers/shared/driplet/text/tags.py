@@ -42,10 +42,10 @@ def whole_element(match: regex.Match[str]) -> list[Event]:
     return [scripted(content, "^" if name == "sup" else "_") or match[0]]
 
 
-def parts_numbers(tag: regex.Match[str], before: str, following: str) -> bool:
+def parts_numbers(tag: regex.Match[str], before: str, after: str) -> bool:
     """Whether only this tag keeps two numbers apart: `$19<small>99</small>` is not $1999."""
     is_small = (tag["opens"] or tag["closes"]).lower() == "small"
-    return is_small and following.isdigit() and before.rstrip("*_~")[-1:].isdigit()
+    return is_small and after.lstrip("*_~")[:1].isdigit() and before.rstrip("*_~")[-1:].isdigit()
 
 
 def line_break(tag: str, text: str) -> tuple[int, Event]:
