@@ -303,3 +303,17 @@ async def test_a_lost_stream_is_deleted_although_the_first_try_fails():
     chat.sim.inject(DropConnection(), when=lambda call: call.method == "chat.startStream")
     chat.sim.inject(RateLimit(2), when=lambda call: call.method == "chat.stopStream")
     assert await world.ask(chat, "hi") == [TEXT]
+
+
+@pytest.mark.parametrize(("strategy", "count"), [({}, 20), ({"strategy": "edit"}, 30)])
+async def test_a_worker_that_takes_over_uses_the_call_that_was_kept_back(strategy, count):
+    world, first = thread_of(words(300), **strategy)
+    chats = [first, *(world.chat("slack", group=True) for _ in range(count - 1))]
+    await asyncio.gather(*(world.say(chat, "hi") for chat in chats))
+    await asyncio.sleep(3)
+    world.kill()
+    await asyncio.sleep(30)
+    assert [shown(chat) for chat in chats] == [[words(300)]] * count
+    assert all(map(is_at_rest, chats))
+    await world.settle()
+    assert not any(call.rate_limited for call in world.sims["slack"].calls)

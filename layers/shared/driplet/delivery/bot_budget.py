@@ -15,7 +15,7 @@ from typing import NamedTuple, Protocol
 
 from driplet.chat.target import Call, CallLimit
 from driplet.delivery.lanes import LaneView, Need, Shard, turnaround
-from driplet.delivery.ledger import Stamp
+from driplet.delivery.ledger import LaneHold, Stamp
 
 Clock = Callable[[], float]
 
@@ -152,8 +152,18 @@ class BotBudget:
         backoff = min(2.0 ** min(self.refusals, 10) / 8, _LONGEST_BACKOFF) * random.uniform(0.5, 1)
         return max(soonest - now, 0.0) + backoff
 
+    def lanes_of(self, stream: int) -> tuple[LaneHold, ...]:
+        holds = self._holds.get(stream, ())
+        return tuple(LaneHold(self._limits.index(each.limit), *each[1:]) for each in holds)
+
+    def inherit(self, stream: int, lanes: Sequence[LaneHold]) -> None:
+        """From an earlier worker, unless this one has already acted for the stream."""
+        known = (each for each in lanes if each.limit < len(self._limits))
+        self._holds.setdefault(stream, [_Hold(self._limits[h.limit], *h[1:]) for h in known])
+
     def release(self, stream: int) -> None:
-        self._unused += self._holds.pop(stream, [])
+        self._unused += self._holds[stream]
+        self._holds[stream] = []
 
     async def save(self) -> None:
         unused, self._unused = self._unused, []
@@ -220,7 +230,8 @@ class BotBudget:
     async def _amend(self, hold: _Hold, free_at: float) -> bool:
         with suppress(StoreUnavailable):
             if await self._store.amend(hold.shard, hold.lane, hold.free_at, free_at):
-                self._view.seen[hold.shard] = {**self._view.seen[hold.shard], hold.lane: free_at}
+                if (seen := self._view.seen.get(hold.shard)) is not None:
+                    self._view.seen[hold.shard] = {**seen, hold.lane: free_at}
                 return True
         return False
 

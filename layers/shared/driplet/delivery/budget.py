@@ -89,6 +89,7 @@ class Budget:
             await self.refresh()
         if (wait := self._wait(call, rank, stream, added)) > 0:
             return wait
+        self._bot.inherit(stream, self.ledger.lanes.get(stream, ()))
         wanted = Stamp(self.clock(), call, added)
         is_preview = rank in (Rank.PREVIEW, Rank.TYPING) or finished_by is not None
         if is_preview and not self._leaves_enough(wanted):
@@ -104,6 +105,7 @@ class Budget:
             slot = wait or await in_chat()
         else:  # Both will most likely have room, so neither waits for the other.
             wait, slot = await asyncio.gather(for_bot, in_chat())
+        self._note_lanes(stream)
         if not isinstance(slot, Stamp):
             return max(wait, slot)
         if wait:
@@ -112,6 +114,10 @@ class Budget:
         if stream in self.ledger.bookings:
             self._change(lambda ledger: ledger.booked(stream, None))
         return slot
+
+    def _note_lanes(self, stream: int) -> None:
+        if (lanes := self._bot.lanes_of(stream)) != self.ledger.lanes.get(stream, ()):
+            self._change(lambda ledger: ledger.with_lanes(stream, lanes))
 
     def _leaves_enough(self, preview: Stamp) -> bool:
         """For this reply's final text, and for that of each turn behind it."""
@@ -157,6 +163,7 @@ class Budget:
 
     def release(self, stream: int) -> None:
         self._bot.release(stream)
+        self._note_lanes(stream)
         if stream in self.ledger.holds:
             self._change(lambda ledger: ledger.released(stream))
 

@@ -41,6 +41,16 @@ class Stamp(NamedTuple):
         return self.call in limit.kinds and self.added >= limit.min_added
 
 
+class LaneHold(NamedTuple):
+    """One of the bot's lanes, kept for the call that will finish a live message."""
+
+    # Its place among the bot-wide limits.
+    limit: int
+    shard: int
+    lane: str
+    free_at: float
+
+
 @dataclass(frozen=True)
 class Ledger:
     stamps: tuple[Stamp, ...] = ()
@@ -52,6 +62,8 @@ class Ledger:
     bookings: Mapping[int, float] = field(default_factory=dict)
     # Like `paused_until`, for one kind of call.
     pauses: Mapping[Call, float] = field(default_factory=dict)
+    # By stream id, so that a worker that takes over need not wait for them to lapse.
+    lanes: Mapping[int, Sequence[LaneHold]] = field(default_factory=dict)
 
     def free_at(self, limits: Sequence[CallLimit], wanted: Stamp, rank: Rank, stream: int) -> float:
         """The earliest time, from `wanted.at` on, at which this call breaks no limit."""
@@ -113,6 +125,9 @@ class Ledger:
         others = {s: time for s, time in self.bookings.items() if s != stream}
         return replace(self, bookings=others if at is None else {**others, stream: at})
 
+    def with_lanes(self, stream: int, lanes: Sequence[LaneHold]) -> Self:
+        return replace(self, lanes={**self.lanes, stream: lanes})
+
     def held(self, stream: int, now: float) -> Self:
         return replace(self, holds={**self.holds, stream: now + _HOLD_SECONDS})
 
@@ -137,6 +152,7 @@ class Ledger:
             revision=self.revision + 1,
             pauses={call: until for call, until in self.pauses.items() if until > now},
             bookings={s: at for s, at in self.bookings.items() if at + _BOOKING_SECONDS > now},
+            lanes={s: held for s, held in self.lanes.items() if any(h.free_at > now for h in held)},
         )
 
     def _leaving(self, limit: CallLimit, now: float) -> list[float]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from driplet.delivery.lanes import Shard
-from driplet.delivery.ledger import Ledger, Stamp
+from driplet.delivery.ledger import LaneHold, Ledger, Stamp
 from driplet.store.table import (
     DAY,
     ConditionFailed,
@@ -41,6 +41,7 @@ class TableLedgerStore:
                     "holds": [[stream, millis(until)] for stream, until in ledger.holds.items()],
                     "bookings": [[stream, millis(at)] for stream, at in ledger.bookings.items()],
                     "pauses": [[call, millis(until)] for call, until in ledger.pauses.items()],
+                    "lanes": list(ledger.lanes.items()),
                 }
             ),
         )
@@ -110,4 +111,5 @@ def _ledger(item: Item) -> Ledger:
         int(item["revision"]),
         {stream: seconds(at) for stream, at in body.get("bookings", ())},
         {call: seconds(until) for call, until in body.get("pauses", ())},
+        {stream: tuple(map(LaneHold._make, held)) for stream, held in body.get("lanes", ())},
     )
