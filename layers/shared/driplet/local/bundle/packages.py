@@ -20,6 +20,8 @@ _NOT_DEPLOYED = ("cli", "local", "project", "testing")
 _OWN_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 # Lambda runs Amazon Linux 2023, which has glibc 2.34.
 _PLATFORMS = {"arm64": "aarch64-manylinux_2_34", "x86_64": "x86_64-manylinux_2_34"}
+# Just after a release, one of an index's servers may list a version that the next does not know.
+_TRIES_WITH_PINS = 6
 
 
 @dataclass(frozen=True)
@@ -92,20 +94,22 @@ class Packages:
         command += ["--only-binary", ":all:", "--no-binary", "driplet"]
         if platform := self._target.platform:
             command += ["--python-version", self._target.python, "--python-platform", platform]
-        done = subprocess.run(
-            command,
-            cwd=self._root,
-            env=os.environ | {"NO_COLOR": "1"},
-            input="\n".join(given),
-            capture_output=True,
-            encoding="utf-8",
-        )
-        if done.returncode:
-            raise BuildFailed(
-                f"{_BOT_LIST} and Driplet's own packages cannot be installed together for "
-                f"{self._target}:\n{done.stderr.rstrip()}"
+        for _ in range(_TRIES_WITH_PINS if given else 1):
+            done = subprocess.run(
+                command,
+                cwd=self._root,
+                env=os.environ | {"NO_COLOR": "1"},
+                input="\n".join(given),
+                capture_output=True,
+                encoding="utf-8",
             )
-        return done.stdout
+            if not done.returncode:
+                return done.stdout
+            command += ["--refresh"] * ("--refresh" not in command)
+        raise BuildFailed(
+            f"{_BOT_LIST} and Driplet's own packages cannot be installed together for "
+            f"{self._target}:\n{done.stderr.rstrip()}"
+        )
 
 
 def _deployed_files(folder: Traversable, at: Path) -> Iterator[tuple[Path, bytes]]:
