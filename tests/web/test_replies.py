@@ -1,5 +1,5 @@
 import asyncio
-from itertools import pairwise
+from itertools import count, pairwise
 
 import pytest
 
@@ -8,7 +8,7 @@ from driplet.chat.incoming import Outreach
 from driplet.runtime.web.access import conversation_of
 from driplet.store.frames import FrameLog
 from tests.web.site import ChatFunction, web_world
-from tests.world import paced, throttled, words
+from tests.world import WRITES, paced, throttled, words
 
 pytestmark = pytest.mark.looptime
 TEXT = words(100)
@@ -380,3 +380,33 @@ async def test_a_reply_of_several_messages_is_whole_and_once_after_crashes(later
         world.kill()
     await world.settle()
     assert (await (await ChatFunction(world).join(reading.id))).text.split() == TEXT.split()
+
+
+@pytest.mark.parametrize("asks", [False, True])
+async def test_no_death_around_a_write_repeats_what_the_page_was_shown(asks):
+    bot = Bot()
+
+    @bot.message
+    async def answer(ctx):
+        await ctx.stream(paced("One moment, please.", 5))
+        if asks:
+            await ctx.reply("Pay?", buttons={"y": "Yes"})
+
+    for survived in count():
+        world = web_world(bot)
+        doomed, seen = ChatFunction(world), count()
+        reading = await doomed.send("go")
+
+        def die(instance, kind, call, doomed=doomed, seen=seen, survived=survived):
+            is_write = kind in ("store", "stored") and call[0] in WRITES
+            if is_write and instance is doomed.instance and next(seen) == survived:
+                doomed.die()
+
+        world.on_step = die
+        await asyncio.sleep(5)
+        await world.settle()
+        text = (await (await ChatFunction(world).join(reading.id))).text
+        assert text == "One moment, please." + "\n\nPay?" * asks, survived
+        if not doomed.instance.dead:
+            break
+    assert survived > 10

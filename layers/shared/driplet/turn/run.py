@@ -244,7 +244,9 @@ class Turn:
             reopened = progress.unfinished_text(name)
             sent += (SentMessage(id, text.text) for id, text in reopened if id and text)
             sent += [SentMessage(None, "", files=reply.files)] if reply.files else []
-        if draft := target.restore(sent):
+        draft = target.restore(sent)
+        # A stream's text in the outbox is what its draft showed, and is about to replace it.
+        if draft and not any(piece.in_stream for piece in progress.outbox):
             is_source = self._assignment.target.capabilities.format == "source"
             # Unless a stream is known to be unfinished, a name with no origin stands for any.
             unfinished = (name for name, each in progress.replies.items() if not each.ending)
